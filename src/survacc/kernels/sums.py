@@ -4,12 +4,14 @@ import numpy as np
 
 from survacc.arrays import Floats, Ints
 from survacc.kernels.compiled import kernel, read_only, span
+from survacc.threads import in_slices
 
 
 def take(values: np.ndarray, positions: Ints, out: np.ndarray | None = None) -> np.ndarray:
     """`values[positions]`, without numpy's conversion of int32 positions to int64."""
     taken = np.empty(len(positions), values.dtype) if out is None else out
-    _take(read_only(values), positions, taken)
+    values = read_only(values)
+    in_slices(lambda part: _take(values, positions[part], taken[part]), len(positions))
     return taken
 
 
