@@ -21,7 +21,7 @@ SHARED = {
     "id": {"id": "id"},
     "cause": {"event": "status", "cause": 1},
 }
-ENTRY = {"entry": {"entry": "entry"}, "start-stop": {"entry": "entry", "id": "id"}}
+ENTRY = {"entry": {"entry": "entry"}, "start-stop": {"entry": "from", "id": "id"}}
 WINDOW = {name: keywords | {"landmark": 0.2} for name, keywords in ENTRY.items()} | {
     "by": {"by": "site"},
     "stacked landmarks": {"landmark": "start"},
@@ -42,16 +42,20 @@ VERBS = {
 
 
 def with_designs(rows):
+    """Each id has two rows. As start-stop rows, the later takes over from the earlier."""
     rng = np.random.default_rng(0)
-    return cohort(rows).with_columns(
+    frame = cohort(rows).with_columns(
         w=rng.uniform(0.5, 2, rows),
         subcohort=rng.random(rows) < 1 / 6,
-        id=rng.permutation(rows),
+        id=rng.permutation(rows) // 2,
         status=pl.col("event") * rng.integers(1, 3, rows),
         entry=pl.col("time") * rng.uniform(0, 0.5, rows),
         site=rng.integers(10, size=rows),
         start=rng.integers(3, size=rows) / 10,
     )
+    first_end = pl.col("time").min().over("id")
+    start = pl.when(pl.col("time") > first_end).then(first_end).otherwise("entry")
+    return frame.with_columns(start.alias("from"))
 
 
 def time_designs(rows):

@@ -12,12 +12,13 @@ def race(calls, seconds=2.0, most=200):
     answers, best, spent = {}, dict.fromkeys(calls, float("inf")), dict.fromkeys(calls, 0.0)
     for turn in range(most):
         for name, call in calls.items():
-            # The first turn may compile, so only a very slow call is left at one.
             if spent[name] < (seconds if turn > 2 else 10 * seconds):
                 start = time.perf_counter()
                 answers[name] = call()
                 elapsed = time.perf_counter() - start
-                best[name], spent[name] = min(best[name], elapsed), spent[name] + elapsed
+                best[name] = min(best[name], elapsed)
+                # The first turn may compile, so it counts only if the call is very slow.
+                spent[name] += elapsed if turn or elapsed > 10 * seconds else 0
     return best, answers
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from survacc.arrays import CASE, COMPETING, CONTINUED, Floats, Ints
+from survacc.arrays import CASE, COMPETING, CONTINUED, Bools, Floats, Ints
 from survacc.errors import InputError
 from survacc.inputs.cohort import Cohort
 from survacc.scoring.estimate import Estimate, Request
@@ -27,7 +27,7 @@ def estimate_concordance(
     """Each case meets all who outlast it, and all who had a competing event before it."""
     cohort, by_row, is_uno = window.cohort, request.influence, method == "uno"
     first, rivals, cases = _pair_weights(window, is_uno)
-    later = OrderedPairs(cohort, scores.ranks, first, cohort.weight, by_row=by_row)
+    later = OrderedPairs(cohort, scores.ranks, first, cohort.weight_or_count, by_row=by_row)
     earned, possible, earlier = later.earned, later.possible, None
     if rivals is not None and cases is not None:
         # Here the case is the pair's second row, so it earns what the sweep says is lost.
@@ -61,8 +61,8 @@ def _pair_weights(window: Window, is_uno: bool) -> tuple[Floats, Floats | None, 
     is_case, is_competing = cohort.status == CASE, cohort.status == COMPETING
     if window.horizon < np.inf:
         is_case &= window.is_inside
-    cases = cohort.weight * is_case
-    rivals = cohort.weight * is_competing if is_competing.any() else None
+    cases = _weighed(cohort, is_case)
+    rivals = _weighed(cohort, is_competing) if is_competing.any() else None
     if not is_uno:
         return cases, rivals, cases
     lasts, runs = _runs(cohort)
@@ -70,10 +70,14 @@ def _pair_weights(window: Window, is_uno: bool) -> tuple[Floats, Floats | None, 
     if cohort.entry is not None:
         inverse = np.zeros(len(cohort))
         inverse[lasts] = runs.inverse_censoring
-    cases *= inverse
+    cases = cases * inverse
     if rivals is None:
         return np.multiply(cases, inverse, out=cases), None, None
     return cases * inverse, rivals * inverse, cases
+
+
+def _weighed(cohort: Cohort, is_chosen: Bools) -> np.ndarray:
+    return cohort.weight * is_chosen if cohort.is_weighted else is_chosen.view(np.uint8)
 
 
 def _runs(cohort: Cohort) -> tuple[Ints | slice, Cohort]:

@@ -77,5 +77,5 @@ def _widths(cohort: Cohort, bounds: Ints, time: Floats) -> Floats:
     before, after = np.roll(time, 1), np.roll(time, -1)
     before[firsts], after[lasts] = 0.0, time[lasts]
     if (entry := cohort.entry) is not None:
-        before[firsts] = entry.time[entry.rows[cohort.bounds[:-1][filled]]] / (1 + cohort.tolerance)
+        before[firsts] = entry.ascending[cohort.bounds[:-1][filled]] / (1 + cohort.tolerance)
     return after - before

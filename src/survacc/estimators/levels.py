@@ -34,6 +34,4 @@ class Levels:
     @cached
     def examples(self) -> Ints:
         """One row of each level that has any."""
-        rows = np.zeros(len(self), np.int32)
-        rows[self.of_row] = np.arange(len(self.of_row), dtype=np.int32)
-        return rows
+        return kernels.sums.examples(self.of_row, len(self))

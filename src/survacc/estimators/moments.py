@@ -78,7 +78,6 @@ class Moments:
 def _entered(cohort: Cohort, bounds: Ints, time: Floats) -> Ints:
     if cohort.entry is None:
         return cohort.bounds[1:].astype(np.int32).repeat(bounds[1:] - bounds[:-1])
-    entered = np.empty(len(time), np.int32)
-    entry = kernels.sums.take(cohort.entry.time, cohort.entry.rows)
-    kernels.incident.count_entered(cohort.bounds, entry, bounds, time, entered)
-    return entered
+    return kernels.follow_up.search(
+        cohort.bounds, cohort.entry.ascending, bounds, time, strict=False
+    )

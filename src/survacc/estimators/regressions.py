@@ -76,7 +76,7 @@ def fit_cox(
     for g in np.flatnonzero(terms):
         start, stop = cohort.group_bounds[g : g + 2]
         rows, size = start + np.flatnonzero(is_met[start:stop]), terms[g]
-        sample = kernels.cox_likelihood.Sample(
+        sample = kernels.cox_sample.Sample(
             matrix=matrix[start:stop, : size - 1],
             rows=rows - start,
             bounds=np.array([0, len(rows)]),

@@ -26,7 +26,7 @@ class Cohort:
     status: Ints
     weight: Floats  # a read-only view of a single 1 when no weight was given
     entry: Entries | None
-    subject: Ints | None  # numbered from 0 by group, then id; a subset leaves gaps
+    subject: Ints | None  # numbered from 0 by group; a subset leaves gaps
     tolerance: float
     is_duration: bool
 
@@ -44,11 +44,16 @@ class Cohort:
     @cached
     def has_clusters(self) -> bool:
         """Whether any subject has several rows."""
-        return self.subject is not None and bool(np.bincount(self.subject).max(initial=0) > 1)
+        return self.subject is not None and np.count_nonzero(self.has_subject) < len(self)
 
     @property
     def is_weighted(self) -> bool:
         return self.weight.strides != (0,)
+
+    @property
+    def weight_or_count(self) -> np.ndarray:
+        """`weight`, or without one a uint8 1 for each row."""
+        return self.weight if self.is_weighted else unit_weights(len(self), np.uint8)
 
     @cached
     def sizes(self) -> Ints:
@@ -62,12 +67,11 @@ class Cohort:
             return self.sizes
         return sums_between(self.has_subject, self.subject_bounds).astype(np.int64)
 
-    @property
+    @cached
     def has_subject(self) -> Bools:
         """For each subject's number, whether any row has it."""
-        is_present = np.zeros(self.subject_bounds[-1], np.bool_)
-        is_present[self.subject] = True
-        return is_present
+        assert self.subject is not None
+        return kernels.sums.is_among(self.subject, self.subject_bounds[-1])
 
     @cached
     def subject_bounds(self) -> Ints:
@@ -125,7 +129,7 @@ class Cohort:
 
     def std_error(self, influence: Floats) -> Floats:
         """Per group, the Euclidean norm of the subjects' influences."""
-        if self.subject is None:
+        if self.subject is None or not self.has_clusters:
             return np.sqrt(kernels.sums.squares(self.group_bounds, influence))
         totals = kernels.sums.by_subject(self.subject, influence, self.subject_bounds[-1])
         return np.sqrt(kernels.sums.squares(self.subject_bounds, totals))
@@ -133,7 +137,7 @@ class Cohort:
     def covariance(self, influences: Sequence[Floats]) -> Floats:
         """Per group, the matrix of the sums over subjects of products of their influences."""
         bounds = self.group_bounds
-        if self.subject is not None:
+        if self.subject is not None and self.has_clusters:
             bounds = self.subject_bounds
             influences = [kernels.sums.by_subject(self.subject, x, bounds[-1]) for x in influences]
         sums = [[sums_between(one * other, bounds) for other in influences] for one in influences]
@@ -170,7 +174,7 @@ class Cohort:
             spans &= self.entry.time <= edge * (1 + self.tolerance)
         spanning = np.flatnonzero(spans)
         together = replace(self, entry=None)
-        if not self.is_start_stop:
+        if not (self.is_start_stop and self.has_clusters):
             return together if len(spanning) == len(self) else together.take(spanning)
         spanning_of = np.full(len(self), -1, np.int32)
         spanning_of[self._run_ends.take(spanning)] = spanning
@@ -187,12 +191,9 @@ class Cohort:
         return ends
 
 
-def unit_weights(n: int) -> Floats:
+def unit_weights(n: int, dtype: type = np.float64) -> np.ndarray:
     """n ones that take no memory."""
-    return np.ndarray((n,), np.float64, _ONE, strides=(0,))
-
-
-_ONE = np.ones(1).tobytes()
+    return np.ndarray((n,), dtype, dtype(1).tobytes(), strides=(0,))
 
 
 def sums_between(values: np.ndarray, bounds: Ints) -> Floats:
@@ -205,9 +206,7 @@ def sums_between(values: np.ndarray, bounds: Ints) -> Floats:
     return sums
 
 
-def take_weight(weight: Floats, positions: Ints) -> Floats:
-    return (
-        unit_weights(len(positions))
-        if weight.strides == (0,)
-        else kernels.sums.take(weight, positions)
-    )
+def take_weight(weight: np.ndarray, positions: Ints) -> np.ndarray:
+    if weight.strides == (0,):
+        return unit_weights(len(positions), weight.dtype.type)
+    return kernels.sums.take(weight, positions)

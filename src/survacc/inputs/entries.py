@@ -11,7 +11,7 @@ from survacc import kernels
 from survacc.arrays import Floats, Ints
 from survacc.caching import cached
 
-Order: TypeAlias = tuple[Ints, Ints]
+Order: TypeAlias = tuple[Ints, Ints, Floats]
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,19 @@ class Entries:
         """For each of those, the first position at whose time it is at risk."""
         return self._known_order[1]
 
+    @property
+    def ascending(self) -> Floats:
+        """And the time at which it enters."""
+        return self._known_order[2]
+
     def take(self, positions: Ints) -> "Entries":
         """The entries of the rows at some increasing positions. Nothing is sorted again."""
         is_kept = np.zeros(len(self.time), np.bool_)
         is_kept[positions] = True
         kept_before = is_kept.cumsum(dtype=np.int32) - is_kept
         entering = np.flatnonzero(is_kept.take(self.rows))
-        rows, meets = (kept_before.take(each.take(entering)) for each in self._known_order)
-        return Entries(self.time.take(positions), (rows, meets))
+        rows, meets = (kept_before.take(each.take(entering)) for each in self._known_order[:2])
+        return Entries(self.time.take(positions), (rows, meets, self.ascending.take(entering)))
 
     @cached
     def _known_order(self) -> Order:
@@ -55,6 +60,4 @@ class Entries:
 
 def _sorted(time: Floats, exits: Floats, bounds: Ints) -> Order:
     rows, ascending = kernels.sorting.sort(time, kernels.sorting.group_of_rows(bounds))
-    positions = np.empty_like(rows)
-    kernels.follow_up.entry_positions(bounds, exits, ascending, positions)
-    return rows, positions
+    return rows, kernels.follow_up.search(bounds, exits, bounds, ascending, strict=True), ascending

@@ -8,6 +8,9 @@ import polars as pl
 
 from survacc import kernels
 from survacc.arrays import Ints
+from survacc.caching import cached
+
+_EXACT_FLOATS = 2**53
 
 
 @dataclass(frozen=True)
@@ -18,11 +21,14 @@ class Groups:
     count: int = 1
 
     @classmethod
-    def of(cls, keys: Sequence[pl.Series]) -> "Groups":
-        """A group per distinct combination of keys. Null is a key like any other, sorted first."""
+    def of(cls, keys: Sequence[pl.Series], *, in_order: bool = True) -> "Groups":
+        """A group per distinct combination of keys. Null is a key like any other, sorted first.
+
+        Unless `in_order`, text is numbered in an order that is quicker to find.
+        """
         groups = cls()
         for key in keys:
-            groups = groups.split(_numbered(key))
+            groups = groups.split(_numbered(key, in_order))
         return groups
 
     def split(self, inner: "Groups") -> "Groups":
@@ -33,28 +39,33 @@ class Groups:
 
     def take(self, rows: Ints) -> "Groups":
         """The same groups for some of the rows. A group may be left empty."""
-        return self if self.codes is None else Groups(self.codes.take(rows), self.count)
+        return (
+            self if self.codes is None else Groups(kernels.sums.take(self.codes, rows), self.count)
+        )
 
     def bounds(self, n_rows: int) -> Ints:
         """Where each group starts and ends once the rows are sorted by group."""
         if self.codes is None:
             return np.array([0, n_rows])
+        return self._bounds
+
+    @cached
+    def _bounds(self) -> Ints:
+        assert self.codes is not None
         return np.append(0, np.bincount(self.codes, minlength=self.count).cumsum())
 
     def examples(self) -> Ints:
         """One row of each group."""
-        rows = np.zeros(self.count, np.int64)
-        if self.codes is not None:
-            rows[self.codes] = np.arange(len(self.codes))
-        return rows
+        if self.codes is None:
+            return np.zeros(self.count, np.int32)
+        return kernels.sums.examples(self.codes, self.count)
 
 
-def _numbered(key: pl.Series) -> Groups:
+def _numbered(key: pl.Series, in_order: bool) -> Groups:
     if key.is_empty():
         return Groups(np.empty(0, np.int32), 0)
     if key.dtype in (pl.String, pl.Categorical):
-        # Hashing a million strings is far quicker than sorting them.
-        key = key.cast(pl.Enum(key.unique().drop_nulls().cast(pl.String).sort()))
+        return _numbered_text(key, in_order)
     key = key.to_physical()
     if key.dtype.is_float() and not key.has_nulls() and key.is_finite().all():
         return _ranked(key.cast(pl.Float64).to_numpy())
@@ -64,20 +75,36 @@ def _numbered(key: pl.Series) -> Groups:
     return _dense(key.cast(pl.Int64).to_numpy())
 
 
+def _numbered_text(key: pl.Series, in_order: bool) -> Groups:
+    """Hashing a million strings is far quicker than sorting them."""
+    groups = _ranked((key.hash().to_numpy() >> 11).view(np.int64).astype(np.float64))
+    assert groups.codes is not None
+    distinct = key.gather(groups.examples().view(np.uint32))
+    if not distinct.gather(groups.codes.view(np.uint32)).eq_missing(key).all():
+        # Two of them share a hash.
+        return _numbered(key.cast(pl.String).rank("dense"), in_order)
+    if not in_order:
+        return groups
+    numbers = np.empty(groups.count, np.int32)
+    numbers[distinct.cast(pl.String).arg_sort().to_numpy()] = np.arange(groups.count)
+    return Groups(kernels.sums.take(numbers, groups.codes), groups.count)
+
+
 def _dense(values: Ints) -> Groups:
     if len(values) == 0:
         return Groups(np.empty(0, np.int32), 0)
     low, high = int(values.min()), int(values.max())
     if high - low > 4 * len(values):
+        if high - low < _EXACT_FLOATS:
+            return _ranked((values - low).astype(np.float64))
         distinct, codes = np.unique(values, return_inverse=True)
         return Groups(codes.astype(np.int32), len(distinct))
     values = values - low if low else values
-    is_present = np.zeros(high - low + 1, np.bool_)
-    is_present[values] = True
+    is_present = kernels.sums.is_among(values, high - low + 1)
     if is_present.all():
         return Groups(values.astype(np.int32), len(is_present))
     numbers = is_present.cumsum(dtype=np.int32) - 1
-    return Groups(numbers.take(values), int(numbers[-1]) + 1)
+    return Groups(kernels.sums.take(numbers, values), int(numbers[-1]) + 1)
 
 
 def _ranked(values: np.ndarray) -> Groups:

@@ -16,6 +16,7 @@ from survacc.inputs.entries import Entries
 from survacc.inputs.groups import Groups
 from survacc.inputs.selection import Field, Selection
 from survacc.inputs.times import round_off
+from survacc.threads import side_by_side
 
 _ONE_GROUP = Groups()
 
@@ -31,6 +32,7 @@ class Outcome:
     id: Field | None
     weight: Field | None
     strata: Sequence[Field]
+    numbers_ids_in_order: bool = False  # which only a resample depends on
 
     @classmethod
     def select(
@@ -84,45 +86,50 @@ class Outcome:
         time = checks.read_times(read(self.time), self.time.label)
         status = checks.read_status(read(self.event), self.event.label, self.cause)
         strata = groups.split(Groups.of([read_keys(field) for field in self.strata]))
-        entered = None
         if self.entry is not None:
             tolerance = max(tolerance, round_off(self.entry.read(frame).dtype))
-            entered = self._entry_times(read(self.entry), time, is_duration, tolerance)
 
         n = len(time)
-        order, time = kernels.sorting.sort(time, strata.codes)
+        order, ordered = kernels.sorting.sort(time, strata.codes)
         take = kernels.sums.take
         group_bounds = groups.bounds(n)
         bounds = strata.bounds(n) if self.strata else group_bounds
         status = take(status, order)
-        kernels.follow_up.settle_ties(bounds, tolerance, time, status, order, np.empty_like(order))
+        kernels.follow_up.settle_ties(
+            bounds, tolerance, ordered, status, order, np.empty_like(order)
+        )
 
-        entry = subject = None
-        if entered is not None:
-            entry = Entries.of(take(entered, order), time, bounds)
-        if self.id is not None:
-            ids = read_keys(self.id)
-            subjects = groups.split(Groups.of([ids]))
-            assert subjects.codes is not None
-            subject = take(subjects.codes, order)
-            if entry is not None:
-                latest = np.full(subjects.count, -1, np.int32)
-                overlaps, example = kernels.follow_up.mark_continued(
-                    bounds, tolerance, entry.time, time, subject, latest, status
-                )
-                if overlaps:
-                    found = f"overlapping periods (as for {ids[int(order[example])]!r})"
-                    remedy = "Start each of a subject's rows at or after the end of the one before."
-                    checks.refuse_rows(self.id.label, found, overlaps, remedy)
+        def entries() -> Entries | None:
+            if self.entry is None:
+                return None
+            entered = self._entry_times(read(self.entry), time, is_duration, tolerance)
+            return Entries.of(take(entered, order), ordered, bounds)
+
+        def subjects() -> Groups | None:
+            if self.id is None:
+                return None
+            ids = Groups.of([read_keys(self.id)], in_order=self.numbers_ids_in_order)
+            return groups.split(ids).take(order)
+
+        entry, subject = side_by_side(entries, subjects, rows=n if self.entry and self.id else 0)
+        if self.id is not None and entry is not None and subject.count < n:
+            latest = np.full(subject.count, -1, np.int32)
+            overlaps, example = kernels.follow_up.mark_continued(
+                bounds, tolerance, entry.time, ordered, subject.codes, latest, status
+            )
+            if overlaps:
+                found = f"overlapping periods (as for {read(self.id)[int(order[example])]!r})"
+                remedy = "Start each of a subject's rows at or after the end of the one before."
+                checks.refuse_rows(self.id.label, found, overlaps, remedy)
         return Cohort(
             rows=order if kept is None else take(kept, order),
             group_bounds=group_bounds,
             bounds=bounds,
-            time=time,
+            time=ordered,
             status=status,
             weight=unit_weights(n) if weight is None else take(weight, order),
             entry=entry,
-            subject=subject,
+            subject=None if subject is None else subject.codes,
             tolerance=tolerance,
             is_duration=is_duration,
         )

@@ -12,13 +12,12 @@ if TYPE_CHECKING:
     from survacc.kernels import censoring as censoring
     from survacc.kernels import cloglog as cloglog
     from survacc.kernels import cox_algebra as cox_algebra
-    from survacc.kernels import cox_likelihood as cox_likelihood
     from survacc.kernels import cox_newton as cox_newton
+    from survacc.kernels import cox_sample as cox_sample
     from survacc.kernels import cox_sweeps as cox_sweeps
     from survacc.kernels import curve_variance as curve_variance
     from survacc.kernels import follow_up as follow_up
     from survacc.kernels import gonen_heller as gonen_heller
-    from survacc.kernels import growing_pairs as growing_pairs
     from survacc.kernels import hazard_pairs as hazard_pairs
     from survacc.kernels import incident as incident
     from survacc.kernels import kaplan_meier as kaplan_meier
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
     from survacc.kernels import reml_spline as reml_spline
     from survacc.kernels import resampling as resampling
     from survacc.kernels import roc as roc
+    from survacc.kernels import running_pairs as running_pairs
     from survacc.kernels import sorting as sorting
     from survacc.kernels import sums as sums
     from survacc.kernels import survival_spline as survival_spline

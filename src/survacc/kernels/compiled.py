@@ -28,8 +28,13 @@ def read_only(values: np.ndarray) -> np.ndarray:
 
 
 def inner(function: Function) -> Function:
-    """A function that only kernels may call. It compiles sooner without a way in from Python."""
-    return cast(Function, numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function))
+    """A function that only kernels may call, and that neither makes nor returns an array.
+
+    It compiles sooner without a way in from Python. Counting references to its arrays would cost
+    more than the step of a sweep.
+    """
+    options = {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
+    return cast(Function, numba.njit(**_OPTIONS, **options)(function))
 
 
 @inner

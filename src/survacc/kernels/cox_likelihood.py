@@ -2,41 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from operator import call
 
 import numpy as np
 
-from survacc.arrays import Bools, Floats, Ints
+from survacc.arrays import Floats, Ints
 from survacc.kernels import cox_algebra, cox_sweeps
-from survacc.kernels.sums import by_subject, take
-from survacc.threads import thread_count, thread_map
+from survacc.kernels.cox_sample import RiskSets, Sample
+from survacc.kernels.sums import add_at, take
+from survacc.threads import in_slices, thread_map
 
 # Sums are taken in pieces of this many rows, whatever the number of threads that share them.
 _PIECE = 1 << 17
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Rows in order of stratum, time and status."""
-
-    matrix: Floats  # rows by terms, in any order
-    rows: Ints  # where each row stands in the matrix
-    bounds: Ints
-    time: Floats
-    case: Bools
-    weight: Floats
-    # With delayed entry: the rows in the order that they enter, and the first row that each meets.
-    entries: tuple[Ints, Ints] | None
-
-    def thinned(self, step: int) -> "Sample":
-        """One row in every `step`."""
-        rows, case = self.rows[::step].copy(), self.case[::step].copy()
-        time, weight = self.time[::step].copy(), self.weight[::step].copy()
-        entries = None
-        if self.entries is not None:
-            entering, meets = self.entries
-            kept = np.flatnonzero(entering // step * step == entering)
-            entries = entering[kept] // step, -(-meets[kept] // step)
-        return Sample(self.matrix, rows, -(-self.bounds // step), time, case, weight, entries)
 
 
 @dataclass(frozen=True)
@@ -50,17 +28,6 @@ class Point:
     magnitude: Floats
 
 
-@dataclass(frozen=True)
-class _Changes:
-    """What joins and leaves the risk set, in order of time. Without late entry, just the rows."""
-
-    bounds: Ints
-    until: Ints
-    ties: Ints
-    rows: Ints | None = None
-    signs: Ints | int = 1
-
-
 class PartialLikelihood:
     """log L = sum over events e of w_e x_e β - w̄_e log D_e.
 
@@ -70,92 +37,66 @@ class PartialLikelihood:
 
     def __init__(self, sample: Sample, *, efron: bool) -> None:
         self._efron = float(efron)
-        events = np.flatnonzero(sample.case)
+        events, size, terms = np.flatnonzero(sample.case), len(sample.rows), sample.matrix.shape[1]
         self.event_bounds = np.searchsorted(events, sample.bounds)
         self.event_times = sample.time[events]
         self._weight = np.ascontiguousarray(sample.weight)
-        self._events, rows = events, sample.rows
-        self._until = np.empty(len(rows), dtype=np.int32)
-        ties = np.empty((len(events) // 2, 3), dtype=np.int64)
-        count = cox_sweeps.number_events(sample.bounds, sample.time, sample.case, self._until, ties)
-        self._ties = ties[:count]
-        self._since = np.empty(0, dtype=np.int32)
-        self._changes = _Changes(sample.bounds, self._until, self._ties)
-        if sample.entries is not None:
-            self._add_entries(sample.bounds, *sample.entries)
-
-        self._event_weight = sample.weight[events]
-        self._step_weight = self._tie_means(self._event_weight)
+        self._events, self._event_weight = events, sample.weight[events]
         self.mean_weight = float(self._event_weight.mean()) if len(events) else 1.0
-        self._gather(sample, rows)
+        self._x = np.empty((terms, size))
+        self.centre, self.reach, self._observed = np.empty((3, terms))
+        gather = partial(self._gather, sample.matrix, sample.rows.astype(np.intp))
+        tasks = [partial(RiskSets.of, sample, events), *(partial(gather, j) for j in self._parts)]
+        self._sets, *_ = thread_map(call, tasks, rows=size)
+        self._step_weight = self._tie_means(self._event_weight)
 
-        self._risk, self._exposure = np.empty(len(rows)), np.empty(len(rows))
-        self._ones = np.ones((1, self._changing_x.shape[1]))
-        self._changing_risk = self._risk if self._changes.rows is None else self._ones[0].copy()
-        self._means = np.empty((len(self._x), len(events) + 1))
+        self._risk, self._exposure = np.empty(size), np.empty(size)
+        self._changing_x, self._changing_risk = self._sets.signed(self._x), self._risk
+        if self._sets.rows is not None:
+            self._changing_risk = np.empty(len(self._sets.rows))
+        self._means = np.empty((terms, len(events) + 1))
         self._cumulative = np.zeros((len(events) + 1, 2))
         self._totals = np.empty((1, len(events) + 1))
         self._steps = np.empty(len(events))
 
-    def _add_entries(self, bounds: Ints, entering: Ints, meets: Ints) -> None:
-        """List each row that misses an event a second time, at its entry."""
-        size = len(entering)
-        first_events = np.append(self._events, size)[self.event_bounds[:-1]]
-        is_late = meets > np.repeat(first_events.astype(meets.dtype), np.diff(bounds))
-        late, meets = entering[is_late], meets[is_late]
-        self._since = np.full(size, -1, dtype=np.int32)
-        rows, until = np.empty((2, size + len(late)), dtype=np.int32)
-        signs = np.empty(len(rows), dtype=np.int8)
-        cox_sweeps.list_changes(late, meets, self._until, self._since, rows, signs, until)
-        ties = self._ties.copy()
-        ties[:, 0] += np.searchsorted(meets, ties[:, 0].astype(meets.dtype), side="right")
-        bounds = bounds + np.searchsorted(meets, bounds.astype(meets.dtype))
-        self._changes = _Changes(bounds, until, ties, rows, signs)
+    def _gather(self, matrix: Floats, rows: Ints, part: slice) -> None:
+        x = np.take(matrix.T[part], rows, axis=1, out=self._x[part], mode="clip")
+        self.centre[part] = np.einsum("ji,i->j", x, self._weight) / self._weight.sum()
+        x -= self.centre[part, None]
+        self.reach[part] = x.max(axis=1) - x.min(axis=1)
+        self._observed[part] = np.einsum(
+            "ji,i->j", x.take(self._events, axis=1), self._event_weight
+        )
 
-    def _gather(self, sample: Sample, rows: Ints) -> None:
-        terms = sample.matrix.shape[1]
-        self._x = np.empty((terms, len(rows)))
-        self.centre, self.reach, self._observed = np.empty((3, terms))
-        total, rows, changes = self._weight.sum(), rows.astype(np.intp), self._changes.rows
-        self._changing_x = self._x if changes is None else np.empty((terms, len(changes)))
-
-        def gather(part: slice) -> None:
-            x = np.take(sample.matrix.T[part], rows, axis=1, out=self._x[part], mode="clip")
-            self.centre[part] = np.einsum("ji,i->j", x, self._weight) / total
-            x -= self.centre[part, None]
-            if changes is not None:
-                for values, out in zip(x, self._changing_x[part], strict=True):
-                    take(values, changes, out)
-            self.reach[part] = x.max(axis=1) - x.min(axis=1)
-            at_events = x.take(self._events, axis=1)
-            self._observed[part] = np.einsum("ji,i->j", at_events, self._event_weight)
-
-        self._by_term(gather)
+    @property
+    def _parts(self) -> list[slice]:
+        """The terms one by one or, if they are short, all at once."""
+        terms, rows = self._x.shape
+        return [slice(None)] if rows < _PIECE // 8 else [slice(j, j + 1) for j in range(terms)]
 
     def _by_term(self, function: Callable[[slice], None]) -> None:
-        terms, rows = self._x.shape
-        if thread_count(rows) == 1 and rows < _PIECE // 8:
-            function(slice(None))
-        else:
-            list(thread_map(function, [slice(j, j + 1) for j in range(terms)], rows=rows))
+        list(thread_map(function, self._parts, rows=self._x.shape[1]))
 
     def _tie_means(self, values: Floats) -> Floats:
         """Each event's value, averaged over the events at its time."""
         means = np.array(values)
-        cox_sweeps.average_ties(self._ties, means)
+        cox_sweeps.average_ties(self._sets.ties, means)
         return means
 
     def value(self, coefficients: Floats) -> float:
         """The log likelihood: not finite if exp overflows. The other methods go on from here."""
-        risk, totals = self._exposure, self._totals[0, :-1]
+        risk, totals = self._risk, self._totals[0, :-1]
+
+        def exponentiate(part: slice) -> None:
+            np.exp(risk[part], out=risk[part])
+            risk[part] *= self._weight[part]
+
         cox_algebra.combine(self._x, coefficients, risk)
         with np.errstate(all="ignore"):
-            np.exp(risk, out=risk)
-            np.multiply(risk, self._weight, out=self._risk)
-            if self._changes.rows is not None:
-                take(self._risk, self._changes.rows, self._changing_risk)
-                self._changing_risk *= self._changes.signs
-            self._sum(self._ones, self._totals)
+            in_slices(exponentiate, len(risk))
+            if self._sets.rows is not None:
+                take(risk, self._sets.rows, self._changing_risk)
+            self._sum(self._sets.signs[None], self._totals)
             logs = np.log(totals, out=self._steps)
             logs *= self._step_weight
             value = (self._observed * coefficients).sum() - logs.sum()
@@ -183,7 +124,7 @@ class PartialLikelihood:
 
     def cumulative_hazard(self) -> tuple[Ints, Floats, Floats]:
         """The bounds of the strata, the distinct event times, and the hazard at the centre."""
-        last = np.flatnonzero(self._until[self._events] == np.arange(len(self._events)))
+        last = np.flatnonzero(self._sets.until[self._events] == np.arange(len(self._events)))
         bounds = np.searchsorted(last, self.event_bounds)
         return bounds, self.event_times[last], self._cumulative[:, 0][last]
 
@@ -206,33 +147,31 @@ class PartialLikelihood:
         Row i's residual is x_i - m_e at its own event, less exp(x_i β) Σ_e (x_i - m_e) dH_e.
         """
         count = len(self._risk) if cluster is None else int(cluster.max()) + 1
-        scores = np.empty((len(self._x), count))
+        scores = np.zeros((len(self._x), count))
 
         def fill(part: slice) -> None:
-            cumulative, residual = np.zeros_like(self._cumulative), np.empty_like(self._risk)
+            cumulative = np.zeros(self._cumulative.shape)
             for x, means, out in zip(
                 self._x[part], self._means[part, :-1], scores[part], strict=True
             ):
+                residual = out if cluster is None else np.empty_like(self._risk)
                 self._expose(self._steps * means, cumulative, residual)
-                residual -= x * self._exposure
-                at_event = self._tie_means(means)
-                residual[self._events] += self._event_weight * (x[self._events] - at_event)
-                out[:] = residual if cluster is None else by_subject(cluster, residual, count)
+                events = self._events, self._event_weight, self._tie_means(means)
+                cox_sweeps.finish_residuals(x, self._exposure, *events, residual)
+                if cluster is not None:
+                    add_at(cluster, residual, out)
 
         self._by_term(fill)
         return scores
 
     def _sum(self, x: Floats, out: Floats) -> None:
-        changes, risk = self._changes, self._changing_risk
-        cox_sweeps.risk_set_sums(
-            changes.bounds, changes.until, changes.ties, self._efron, risk, x, out
-        )
+        cox_sweeps.risk_set_sums(*self._sets.changes, self._efron, self._changing_risk, x, out)
 
     def _expose(self, steps: Floats, cumulative: Floats, out: Floats) -> None:
         cox_sweeps.cumulate(self.event_bounds, steps, cumulative)
-        cox_sweeps.exposures(
-            self._since, self._until, self._ties, self._efron, self._risk, steps, cumulative, out
-        )
+        rows = self._sets.since, self._sets.until, self._risk, out
+        in_slices(lambda part: cox_sweeps.exposures(cumulative, *(x[part] for x in rows)), len(out))
+        cox_sweeps.leave_early(self._sets.ties, self._efron, self._risk, steps, out)
 
 
 def _moments(x: Floats, weight: Floats) -> tuple[Floats, Floats]:

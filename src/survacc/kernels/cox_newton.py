@@ -9,7 +9,8 @@ import numpy as np
 from survacc.arrays import MAX_SCALE, Floats
 from survacc.errors import FitError
 from survacc.kernels import cox_algebra
-from survacc.kernels.cox_likelihood import PartialLikelihood, Point, Sample
+from survacc.kernels.cox_likelihood import PartialLikelihood, Point
+from survacc.kernels.cox_sample import Sample
 
 MAX_ITERATIONS = 100
 _MAX_HALVINGS = 40

@@ -12,7 +12,8 @@ carry their own rounding error along, so that a huge risk that comes and goes le
 import numpy as np
 
 from survacc.arrays import Bools, Floats, Ints
-from survacc.kernels.compiled import kernel
+from survacc.kernels.compiled import kernel, span
+from survacc.kernels.sums import add_exactly
 from survacc.kernels.tree import prefetch
 
 
@@ -48,23 +49,50 @@ def average_ties(ties: Ints, values: Floats) -> None:
 
 
 @kernel
+def thin_entries(entering: Ints, meets: Ints, step: int, kept: Ints, kept_meets: Ints) -> None:
+    """The entries of every `step`-th row, as positions among those rows."""
+    count = 0
+    for k in range(len(entering)):
+        if np.uint32(entering[k]) % np.uint32(step) == 0:
+            kept[count], kept_meets[count] = entering[k] // step, -(-meets[k] // step)
+            count += 1
+
+
+@kernel
 def list_changes(
-    late: Ints, meets: Ints, until: Ints, since: Ints, rows: Ints, signs: Ints, last_events: Ints
+    bounds: Ints,
+    lates: Ints,
+    entering: Ints,
+    meets: Ints,
+    until: Ints,
+    since: Ints,
+    rows: Ints,
+    signs: Ints,
+    last_events: Ints,
 ) -> None:
-    """Merge the rows' exits (sign 1) and the `late` entries (-1), each before the row it `meets`.
+    """Merge the rows' exits (`signs` starts at 1) and each stratum's entries from `lates` on (-1),
+    each before the row it `meets`.
 
     `last_events` is the last event by each change, which for a late row also goes to `since`.
     """
-    signs[:] = 1
-    for k in range(len(late)):
-        entry, event = np.uint64(meets[k] + k), until[np.uint32(meets[k] - 1)]
-        signs[entry], rows[entry], since[np.uint32(late[k])] = -1, late[k], event
+    count = 0
+    for stratum in range(len(lates)):
+        for k in span(lates[stratum], bounds[stratum + 1]):
+            entry, event = np.uint64(meets[k] + count), until[np.uint32(meets[k] - 1)]
+            signs[entry], rows[entry], since[np.uint32(entering[k])] = -1, entering[k], event
+            count += 1
     row = -1
     for place in range(len(rows)):
         is_exit = (signs[place] + 1) >> 1
         row += is_exit
         rows[place] += is_exit * (row - rows[place])
         last_events[place] = until[np.uint64(row)]
+
+
+@kernel
+def take_signed(values: Floats, rows: Ints, signs: Ints, out: Floats) -> None:
+    for place in range(len(rows)):
+        out[place] = signs[place] * values[np.uint32(rows[place])]
 
 
 @kernel
@@ -78,11 +106,7 @@ def risk_set_sums(
             total = error = 0.0
             for signed in range(bounds[stratum] - 1, bounds[stratum - 1] - 1, -1):
                 i = np.uint64(signed)  # spares the test for a negative index
-                term = risk[i] * values[i]
-                new = total + term
-                kept = new - total
-                error += (total - (new - kept)) + (term - kept)
-                total = new
+                total, error = add_exactly(total, error, risk[i] * values[i])
                 sums[until[i]] = total + error
         for tie in range(len(ties)):
             row, event, count = ties[tie, 0], ties[tie, 1], ties[tie, 2]
@@ -100,27 +124,14 @@ def cumulate(event_bounds: Ints, steps: Floats, out: Floats) -> None:
     """out[e] = the sum of its stratum's steps up to event e, and the rounding error of that sum."""
     for stratum in range(len(event_bounds) - 1):
         total = error = 0.0
-        for signed in range(event_bounds[stratum], event_bounds[stratum + 1]):
-            event = np.uint64(signed)
-            new = total + steps[event]
-            kept = new - total
-            error += (total - (new - kept)) + (steps[event] - kept)
-            total = new
+        for event in span(event_bounds[stratum], event_bounds[stratum + 1]):
+            total, error = add_exactly(total, error, steps[event])
             out[event, 0], out[event, 1] = total, error
 
 
 @kernel
-def exposures(
-    since: Ints,
-    until: Ints,
-    ties: Ints,
-    efron: float,
-    risk: Floats,
-    steps: Floats,
-    cumulative: Floats,
-    out: Floats,
-) -> None:
-    """out[i] = risk[i] times the sum of steps over the events at which row i is at risk.
+def exposures(cumulative: Floats, since: Ints, until: Ints, risk: Floats, out: Floats) -> None:
+    """out[i] = risk[i] times the sum of steps over the events from row i's entry to its time.
 
     `since[i]` is the last event by the row's entry. It is empty if no row enters late.
     """
@@ -134,6 +145,11 @@ def exposures(
     else:
         for i in range(len(until)):
             out[i] = risk[i] * cumulative[until[i], 0]
+
+
+@kernel
+def leave_early(ties: Ints, efron: float, risk: Floats, steps: Floats, out: Floats) -> None:
+    """Take out of `exposures` the share of their time's steps that tied events miss."""
     for tie in range(len(ties)):
         row, event, count = ties[tie, 0], ties[tie, 1], ties[tie, 2]
         missed = 0.0
@@ -142,6 +158,18 @@ def exposures(
         missed *= efron / count
         for signed in range(row, row + count):
             out[np.uint64(signed)] -= risk[np.uint64(signed)] * missed
+
+
+@kernel
+def finish_residuals(
+    x: Floats, exposure: Floats, events: Ints, weight: Floats, means: Floats, out: Floats
+) -> None:
+    """Take x times the exposure from `out`, and add each event's weight times x less the mean."""
+    for i in range(len(x)):
+        out[i] -= x[i] * exposure[i]
+    for event in range(len(events)):
+        i = np.uint64(events[event])
+        out[i] += weight[event] * (x[i] - means[event])
 
 
 @kernel

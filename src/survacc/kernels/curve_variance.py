@@ -17,8 +17,8 @@ from typing import TypeAlias
 import numpy as np
 
 from survacc.arrays import CASE, COMPETING, Floats, Ints
-from survacc.kernels.compiled import kernel, span
-from survacc.kernels.kaplan_meier import add_exactly
+from survacc.kernels.compiled import inner, kernel, span
+from survacc.kernels.sums import add_exactly
 from survacc.kernels.tree import prefetch
 
 Triple: TypeAlias = tuple[float, float, float]
@@ -107,7 +107,7 @@ def standard_errors(
             errors[1, s] = errors[0, s] if is_only_cause else np.sqrt(max(sums[2], 0.0))
 
 
-@kernel
+@inner
 def _pass_cases(sums: Sums, by_u: float, by_b: float) -> Sums:
     """Everyone's v gains `by_u` u - `by_b` b."""
     uu, ub, vv, vu, vb, bb, lost = sums
@@ -116,7 +116,7 @@ def _pass_cases(sums: Sums, by_u: float, by_b: float) -> Sums:
     return uu, ub, vv, vu + gain_u, vb + gain_b, bb, lost
 
 
-@kernel
+@inner
 def _pass_events(sums: Sums, by_b: float) -> Sums:
     """Everyone's u gains `by_b` b."""
     uu, ub, vv, vu, vb, bb, lost = sums
@@ -124,7 +124,7 @@ def _pass_events(sums: Sums, by_b: float) -> Sums:
     return uu + by_b * (2 * ub + gain), ub + gain, vv, vu + by_b * vb, vb, bb, lost
 
 
-@kernel
+@inner
 def _visit(
     own: Triple, running: Triple, sums: Sums, du: float, dv: float, db: float
 ) -> tuple[Triple, Sums]:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from survacc.arrays import CASE, CENSORED, COMPETING, CONTINUED, Floats, Ints
-from survacc.kernels.compiled import kernel, span
+from survacc.kernels.compiled import inner, kernel, span
+from survacc.threads import in_slices
 
 
 @kernel
@@ -40,18 +41,23 @@ def settle_ties(
             first = stop
 
 
+@inner
+def _bisect(values: Floats, low: int, high: int, limit: float) -> int:
+    """The first position between two bounds whose value exceeds the limit."""
+    while low < high:
+        middle = (low + high) // 2
+        if values[middle] > limit:
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
 @kernel
 def first_after(bounds: Ints, time: Floats, limits: Floats, found: Ints) -> None:
     """In each group g, the first row whose time exceeds `limits[g]`."""
     for g in range(len(bounds) - 1):
-        low, high = bounds[g], bounds[g + 1]
-        while low < high:
-            middle = (low + high) // 2
-            if time[middle] > limits[g]:
-                high = middle
-            else:
-                low = middle + 1
-        found[g] = low
+        found[g] = _bisect(time, bounds[g], bounds[g + 1], limits[g])
 
 
 @kernel
@@ -65,9 +71,8 @@ def window_stops(
     cases: Ints,
 ) -> None:
     """In each group, the first row that is event-free at the end, and the cases before it."""
-    first_after(bounds, time, ends * (1 + tolerance), stops)
     for g in range(len(bounds) - 1):
-        stop = stops[g]
+        stop = _bisect(time, bounds[g], bounds[g + 1], ends[g] * (1 + tolerance))
         while (
             stop > bounds[g]
             and status[stop - 1] >= CENSORED
@@ -81,16 +86,39 @@ def window_stops(
         stops[g], cases[g] = stop, count
 
 
+def search(bounds: Ints, values: Floats, key_bounds: Ints, keys: Floats, *, strict: bool) -> Ints:
+    """For each key, the first position (int32) in its group whose value is above it, or unless
+    `strict`, at least equal. Keys ascend in each group, as the values do."""
+    found = np.empty(len(keys), np.int32)
+    arrays = bounds, values, key_bounds, keys
+    in_slices(lambda part: _search(*arrays, strict, part.start, part.stop, found), len(keys))
+    return found
+
+
 @kernel
-def entry_positions(bounds: Ints, time: Floats, sorted_entry: Floats, positions: Ints) -> None:
-    """For each entry, the first row of its group that ends after it."""
+def _search(
+    bounds: Ints,
+    values: Floats,
+    key_bounds: Ints,
+    keys: Floats,
+    strict: bool,
+    low: int,
+    high: int,
+    found: Ints,
+) -> None:
     for g in range(len(bounds) - 1):
-        i, k, end = bounds[g], bounds[g], bounds[g + 1]
-        while k < end:
-            positions[np.uint64(k)] = i
-            has_ended = time[np.uint64(i)] <= sorted_entry[np.uint64(k)]
-            i += has_ended
-            k += not has_ended
+        k, last, end = max(key_bounds[g], low), min(key_bounds[g + 1], high), bounds[g + 1]
+        if k >= last:
+            continue
+        i = _bisect(values, bounds[g], end, np.nextafter(keys[k], -np.inf))
+        while k < last and i < end:
+            found[np.uint64(k)] = i
+            value, key = values[np.uint64(i)], keys[np.uint64(k)]
+            is_passed = value <= key if strict else value < key
+            i += is_passed
+            k += not is_passed
+        for rest in span(k, last):
+            found[rest] = end
 
 
 @kernel
@@ -109,15 +137,16 @@ def mark_continued(
     """
     overlaps, example = 0, -1
     for g in range(len(bounds) - 1):
-        for i in range(bounds[g], bounds[g + 1]):
-            previous = latest[subject[i]]
-            latest[subject[i]] = i
-            if previous < bounds[g]:
-                continue
-            if entry[i] < time[previous]:
-                overlaps, example = overlaps + 1, i
-            elif entry[i] <= time[previous] * (1 + 3 * tolerance) and status[previous] == CENSORED:
-                status[previous] = CONTINUED
+        for i in span(bounds[g], bounds[g + 1]):
+            own = np.uint32(subject[i])
+            previous, latest[own] = latest[own], i
+            # Without branches, which would be mispredicted at every other row.
+            is_later = previous >= bounds[g]
+            before = np.uint64(max(previous, 0))
+            if is_later & (entry[i] < time[before]):
+                overlaps, example = overlaps + 1, np.int64(i)
+            is_next = is_later & (entry[i] <= time[before] * (1 + 3 * tolerance))
+            status[before] += (CONTINUED - CENSORED) * (is_next & (status[before] == CENSORED))
     return overlaps, example
 
 

@@ -115,10 +115,10 @@ def _each_group(
         _group_by_block(score[start:end], weight[start:end], place, listed, cursors, leaves, states)
         for block in range(n_blocks):
             cursors[block] = edges[block]
-            lower = _emptied(tree, min(_BLOCK, end - start))
+            lower = tree[: _clear(tree, min(_BLOCK, end - start))]
             for slot in span(edges[block], edges[block + 1]):
                 _store(states, slot, _climb(lower, leaves[slot], _load(states, slot)))
-        upper = _emptied(tree, n_blocks)
+        upper = tree[: _clear(tree, n_blocks)]
         _climb_top(upper, place, listed, cursors, states, made[own], blocks, batch, totals[own])
 
 
@@ -135,14 +135,15 @@ def _block_edges(place: Ints, changes: Ints, edges: Ints, cursors: Ints) -> None
 
 
 @inner
-def _emptied(room: Floats, leaves: int) -> Floats:
-    """A tree whose node k has the children 2k and 2k + 1. Its second half holds the leaves."""
+def _clear(room: Floats, leaves: int) -> int:
+    """The size of an empty tree whose node k has the children 2k and 2k + 1. Its second half holds
+    the leaves."""
     size = 2
     while size < 2 * leaves:
         size *= 2
     for node in range(size):
         _store(room, node, (0.0, 0.0, 0.0, 0.0))
-    return room[:size]
+    return size
 
 
 @inner

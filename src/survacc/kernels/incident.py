@@ -58,18 +58,6 @@ def find_times(
 
 
 @kernel
-def count_entered(bounds: Ints, entry: Floats, moments: Ints, at: Floats, entered: Ints) -> None:
-    """The first of each group's ascending `entry` times that is not before the moment."""
-    for g in range(len(bounds) - 1):
-        k, q = bounds[g], moments[g]
-        while q < moments[g + 1]:
-            entered[q] = k
-            has_entered = k < bounds[g + 1] and entry[k] < at[q]
-            k += has_entered
-            q += not has_entered
-
-
-@kernel
 def sum_over_cases(starts: Ints, stops: Ints, status: Ints, values: Floats, sums: Floats) -> None:
     """Σ values over the cases at each moment."""
     for q in range(len(starts)):

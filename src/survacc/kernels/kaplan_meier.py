@@ -7,14 +7,7 @@ row at whose time it is at risk. Both are empty when all rows start together.
 
 from survacc.arrays import CASE, CENSORED, COMPETING, CONTINUED, Floats, Ints
 from survacc.kernels.compiled import kernel, span
-
-
-@kernel
-def add_exactly(total: float, lost: float, term: float) -> tuple[float, float]:
-    """Add to a sum and keep what rounding loses, so that the term can be taken out again."""
-    rounded = total + term
-    kept = rounded - total
-    return rounded, lost + ((total - (rounded - kept)) + (term - kept))
+from survacc.kernels.sums import add_exactly
 
 
 @kernel
@@ -109,7 +102,7 @@ def weight_at_risk(
             while i >= bounds[g] and time[i] >= at[j] * (1 - tolerance):
                 total, lost = add_exactly(total, lost, weight[i])
                 i -= 1
-            while len(entering) and k >= bounds[g] and entry[entering[k]] >= at[j]:
+            while len(entering) and k >= bounds[g] and entry[k] >= at[j]:
                 total, lost = add_exactly(total, lost, -weight[entering[k]])
                 k -= 1
             out[g * len(at) + j] = 0.0 if k == i else total + lost

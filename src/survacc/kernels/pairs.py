@@ -12,13 +12,14 @@ Calls on different stretches can run side by side, each with a tree of its own.
 import numpy as np
 
 from survacc.arrays import Floats, Ints
-from survacc.kernels.compiled import kernel, span
+from survacc.kernels.compiled import kernel
 from survacc.kernels.tree import (
     LOOKAHEAD,
     tree_add,
     tree_below,
     tree_build,
     tree_clear,
+    tree_fill,
     tree_prefetch,
 )
 
@@ -56,12 +57,11 @@ def sweep_later(
         present = stop - added
         at_risk = group_earned = group_possible = 0.0
         if present:
-            for later in span(added, stop):
-                tree[np.uint32(ranks[later])] += second[later]
             while k >= start and entry_positions[k] >= added:
-                tree[np.uint32(entry_ranks[k])] -= entry_weights[k]
                 present -= 1
                 k -= 1
+            tree_fill(tree, ranks[added:stop], second[added:stop], 1)
+            tree_fill(tree, entry_ranks[k + 1 : stop], entry_weights[k + 1 : stop], -1)
             at_risk = tree_build(tree, top)
         for position in range(added - 1, max(start, low) - 1, -1):
             i, after = np.uint64(position), np.uint64(position + 1)
@@ -76,7 +76,7 @@ def sweep_later(
                 while k >= start and entry_positions[np.uint64(k)] > position:
                     tree_prefetch(tree, top, entry_ranks[np.uint64(max(k - LOOKAHEAD, start))])
                     j = np.uint64(k)
-                    tree_add(tree, top, entry_ranks[j], -entry_weights[j])
+                    tree_add(tree, top, entry_ranks[j], -1.0 * entry_weights[j])
                     at_risk -= entry_weights[j]
                     present -= 1
                     k -= 1
@@ -123,8 +123,7 @@ def sweep_earlier(
         top = tree_clear(tree, ranks[start:stop])
         added, departed, spare = max(start, low), 0.0, 1 - share[g]
         if added > start:
-            for earlier in span(start, added):
-                tree[np.uint32(ranks[earlier])] += first[earlier]
+            tree_fill(tree, ranks[start:added], first[start:added], 1)
             departed = tree_build(tree, top)
         for position in range(added, min(stop, high)):
             j, before = np.uint64(position), np.uint64(position - 1)

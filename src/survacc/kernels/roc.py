@@ -18,7 +18,7 @@ eᵀKe in O(log n) whenever the cut passes a row.
 import numpy as np
 
 from survacc.arrays import CENSORED, Bools, Floats, Ints
-from survacc.kernels.compiled import kernel, span
+from survacc.kernels.compiled import inner, kernel, span
 
 # The columns of `terms`. A control's mass is stored negated. Rows with no censoring between them
 # share a cell, and `whole` is K times the masses of all rows of the row's own class.
@@ -155,7 +155,7 @@ def side_errors(
                 _add(tree, total, cell, 0 if is_wanted else 4, row)
 
 
-@kernel
+@inner
 def _prefix(tree: Floats, cell: int, sums: Floats) -> None:
     for j in range(8):
         sums[j] = 0.0
@@ -165,7 +165,7 @@ def _prefix(tree: Floats, cell: int, sums: Floats) -> None:
         cell &= cell - 1
 
 
-@kernel
+@inner
 def _add(tree: Floats, total: Floats, cell: int, offset: int, row: Floats) -> None:
     for j in range(4):
         total[np.uint64(offset + j)] += row[j]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from survacc.arrays import Floats, Ints
-from survacc.kernels.compiled import kernel, read_only, span
+from survacc.arrays import Bools, Floats, Ints
+from survacc.kernels.compiled import inner, kernel, read_only, span
 from survacc.threads import in_slices
 
 
@@ -13,6 +13,20 @@ def take(values: np.ndarray, positions: Ints, out: np.ndarray | None = None) -> 
     values = read_only(values)
     in_slices(lambda part: _take(values, positions[part], taken[part]), len(positions))
     return taken
+
+
+def is_among(numbers: Ints, count: int) -> Bools:
+    """For each number up to `count`, whether it occurs."""
+    found = np.zeros(count, np.bool_)
+    _mark(read_only(numbers), found)
+    return found
+
+
+def examples(numbers: Ints, count: int) -> Ints:
+    """For each number up to `count`, a position (int32) at which it occurs, or else 0."""
+    positions = np.zeros(count, np.int32)
+    _locate(numbers, positions)
+    return positions
 
 
 def squares(bounds: Ints, values: Floats) -> Floats:
@@ -29,6 +43,14 @@ def by_subject(subject: Ints, values: Floats, n_subjects: int) -> Floats:
     return sums
 
 
+@inner
+def add_exactly(total: float, lost: float, term: float) -> tuple[float, float]:
+    """Add to a sum and keep what rounding loses, so that the term can be taken out again."""
+    rounded = total + term
+    kept = rounded - total
+    return rounded, lost + ((total - (rounded - kept)) + (term - kept))
+
+
 @kernel
 def centre(bounds: Ints, weight: Floats, mean: Floats, total: Floats, terms: Floats) -> None:
     """Turn the terms of each group's weighted mean into their influence on it, in place."""
@@ -42,6 +64,18 @@ def centre(bounds: Ints, weight: Floats, mean: Floats, total: Floats, terms: Flo
 def _take(values: np.ndarray, positions: Ints, taken: np.ndarray) -> None:
     for i in range(len(positions)):
         taken[i] = values[np.uint32(positions[i])]
+
+
+@kernel
+def _mark(numbers: Ints, found: Bools) -> None:
+    for i in range(len(numbers)):
+        found[np.uint64(numbers[i])] = True
+
+
+@kernel
+def _locate(numbers: Ints, positions: Ints) -> None:
+    for i in range(len(numbers)):
+        positions[np.uint32(numbers[i])] = i
 
 
 @kernel

@@ -14,6 +14,7 @@ from survacc.inputs.outcome import Outcome
 from survacc.inputs.selection import Selection
 from survacc.inputs.times import GivenTimes, Times, as_series, time_dtype
 from survacc.models.kaplan_meier import KaplanMeier
+from survacc.threads import thread_map
 
 Numbers: TypeAlias = dict[str, Floats]
 
@@ -56,12 +57,13 @@ def curve_table(
         keys: list[pl.Series] = []
         if grouping.fields:
             keys = grouping.keys(selected, groups, np.arange(groups.count).repeat(sizes))
-        columns: list[pl.Series] = [
-            pl.Series(name, numbers[name][shown], nan_to_null=True)
-            if name in numbers
-            else pl.Series(name, dtype=pl.Float64).clear(len(time))
-            for name in names
-        ]
+
+        def column(name: str) -> pl.Series:
+            if name not in numbers:
+                return pl.Series(name, dtype=pl.Float64).clear(len(time))
+            return pl.Series(name, numbers[name][shown], nan_to_null=True)
+
+        columns = thread_map(column, names, rows=len(time))
         return frame_of([*keys, as_series("time", time, cohort.is_duration), *columns])
 
     def schema(selected: pl.Schema) -> dict[str, Any]:

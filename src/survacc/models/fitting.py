@@ -77,7 +77,7 @@ class Fitter:
             covariates, rows = covariates.filter(kept), kept.cumsum(dtype=np.int32).take(rows) - 1
         design, matrix = Design.learn_with_matrix(formula, covariates, intercept=False)
         entries = None if cohort.entry is None else (cohort.entry.rows, cohort.entry.positions)
-        sample = kernels.cox_likelihood.Sample(
+        sample = kernels.cox_sample.Sample(
             matrix, rows, cohort.bounds, cohort.time, case, cohort.weight, entries
         )
         return design, kernels.cox_newton.maximise(

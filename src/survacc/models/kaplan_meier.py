@@ -10,7 +10,7 @@ from survacc.caching import cached
 from survacc.inputs.cohort import Cohort
 from survacc.inputs.entries import Entries
 
-_TOGETHER = Entries(np.empty(0), (np.empty(0, np.int32), np.empty(0, np.int32)))
+_TOGETHER = Entries(np.empty(0), (np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0)))
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class KaplanMeier:
         """By stratum and ascending time of `at`, the weight at risk."""
         cohort, entry = self.cohort, self.cohort.entry or _TOGETHER
         found = np.empty((len(self.bounds) - 1, len(at)))
-        rows = cohort.bounds, cohort.time, cohort.weight, entry.time, entry.rows
+        rows = cohort.bounds, cohort.time, cohort.weight, entry.ascending, entry.rows
         kernels.kaplan_meier.weight_at_risk(*rows, at, cohort.tolerance, found.reshape(-1))
         return found
 

@@ -45,8 +45,7 @@ class SurvivalSmoother:
             return None
         start = 0.0
         if cohort.entry is not None:
-            first = cohort.entry.rows[cohort.bounds[stratum]]
-            start = float(cohort.entry.time[first]) / (1 + cohort.tolerance)
+            start = float(cohort.entry.ascending[cohort.bounds[stratum]]) / (1 + cohort.tolerance)
         time, survival = curves.time[steps], curves.survival[steps]
         event_time = time.compress((curves.cases[steps] > 0) | (curves.competing[steps] > 0))
         if cohort.is_start_stop:

@@ -1,9 +1,8 @@
 """From a verb's arguments to its result: the one path that every metric takes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from operator import call
 from typing import Any, cast
 
 import polars as pl
@@ -22,7 +21,7 @@ from survacc.scoring.column_scores import whole_column_ranks
 from survacc.scoring.job import Arguments, Job
 from survacc.scoring.plan import Plan
 from survacc.scoring.reading import Reading
-from survacc.threads import task_map
+from survacc.threads import side_by_side
 
 # In place of a frame, this asks a verb for an expression with one estimate per polars group.
 EACH_GROUP: Any = object()
@@ -63,9 +62,11 @@ def readings(
     # A run of start-stop rows may change its stratum, and has the one that it had at the landmark.
     if outcome.strata and outcome.entry and outcome.id and plan.windows.has_landmark:
         outcome = replace(outcome, strata=())
-    tasks: list[Callable[[], Any]] = [partial(outcome.read, selected, groups)]
-    tasks += [partial(whole_column_ranks, column, selected, groups) for column in columns]
-    cohort, *ranks = task_map(call, tasks, rows=selected.height)
+    cohort, *ranks = side_by_side(
+        partial(outcome.read, selected, groups),
+        *(partial(whole_column_ranks, column, selected, groups) for column in columns),
+        rows=selected.height,
+    )
     if plan.job.at is not None:
         plan.job.at.check_unit(cohort.is_duration, plan.outcome.time.label)
     plan.windows.check_one_row_each(cohort, plan.outcome.id)

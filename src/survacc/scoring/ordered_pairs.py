@@ -2,14 +2,15 @@
 
 import math
 from bisect import bisect_left
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 
 from survacc import kernels
-from survacc.arrays import Floats, Ints
+from survacc.arrays import COMPETING, Floats, Ints
 from survacc.inputs.cohort import Cohort, take_weight
-from survacc.threads import thread_map
+from survacc.threads import in_slices, thread_map
 
 _NO_ROWS = np.empty(0, np.int32)
 # Rows times levels of the tree. Less work than this is done before a second thread has started.
@@ -22,10 +23,12 @@ class OrderedPairs:
     `possible` is each group's weight of pairs, and `earned` that of the pairs in which i has the
     higher rank, ties at half. A row's surplus, for a given share, is the sum over its pairs of
     weight * (what the pair earns - share): over `possible`, its influence on that share.
+
+    Weights are floats, or counts of 0 and 1 as uint8, which are swept faster.
     """
 
     def __init__(
-        self, cohort: Cohort, ranks: Ints, first: Floats, second: Floats, *, by_row: bool
+        self, cohort: Cohort, ranks: Ints, first: np.ndarray, second: np.ndarray, *, by_row: bool
     ) -> None:
         entry = cohort.entry
         self._cohort = cohort
@@ -41,21 +44,28 @@ class OrderedPairs:
             first,
             second,
         )
-        n_ranks = int(ranks.max(initial=0)) + 1
-        self._stretches = [
-            (*edges, kernels.tree.new_tree(n_ranks)) for edges in _stretches(cohort, n_ranks)
-        ]
+        self._first, self._n_ranks = first, int(ranks.max(initial=0)) + 1
+        self._stretches = _stretches(cohort, self._n_ranks)
         self.row_earned = np.empty(len(cohort) if by_row else 0)
         self.row_possible = np.empty_like(self.row_earned)
 
-        def sweep(stretch: tuple[int, int, Floats]) -> Floats:
+        def sweep(stretch: tuple[int, int]) -> Floats:
             totals = np.zeros((2, len(cohort.bounds) - 1))
             sums = totals[0], totals[1], self.row_earned, self.row_possible
-            kernels.pairs.sweep_later(*self._data, *stretch, *sums)
+            tree = kernels.tree.new_tree(self._n_ranks, second)
+            kernels.pairs.sweep_later(*self._data, *stretch, tree, *sums)
             return totals
 
         totals = reduce(np.add, thread_map(sweep, self._stretches, rows=len(cohort)))
         self.earned, self.possible = map(cohort.pooled, totals)
+
+    @classmethod
+    def against_controls(cls, cohort: Cohort, ranks: Ints) -> "OrderedPairs":
+        """For each row with an event, its pairs with the controls at its time."""
+        # Under one status, all events of a time leave together, so none is another's control.
+        together = replace(cohort, status=np.maximum(cohort.status, COMPETING))
+        weight = cohort.weight_or_count
+        return cls(together, ranks, weight, weight, by_row=True)
 
     def surplus_as_first(self, share: Floats) -> Floats:
         """Takes over the memory of the sums by row, so it can be called once."""
@@ -69,13 +79,15 @@ class OrderedPairs:
         cohort = self._cohort
         before_entry = np.empty(0 if cohort.entry is None else len(cohort))
 
-        def sweep(stretch: tuple[int, int, Floats]) -> None:
-            shares = cohort.per_stratum(share)
-            kernels.pairs.sweep_earlier(*self._data, *stretch, shares, surplus, before_entry)
+        def sweep(stretch: tuple[int, int]) -> None:
+            tree = kernels.tree.new_tree(self._n_ranks, self._first)
+            sums = cohort.per_stratum(share), surplus, before_entry
+            kernels.pairs.sweep_earlier(*self._data, *stretch, tree, *sums)
 
         list(thread_map(sweep, self._stretches, rows=len(cohort)))
         if cohort.entry is not None:
-            kernels.sums.add_at(cohort.entry.rows, before_entry, surplus)
+            rows = cohort.entry.rows
+            in_slices(lambda k: kernels.sums.add_at(rows[k], before_entry[k], surplus), len(rows))
 
     def surplus(self, share: Floats) -> Floats:
         surplus = self.surplus_as_first(share)

@@ -1,7 +1,7 @@
 """A metric's arguments, selected and checked before any row is read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 
 from survacc.errors import InputError
@@ -36,6 +36,8 @@ class Plan:
             given.weight,
             given.strata,
         )
+        if given.bootstrap is not None:
+            outcome = replace(outcome, numbers_ids_in_order=True)
         windows = Windows.select(selection, given.landmark, given.horizon)
         predictions = select_predictions(
             selection, given.risk, given.survival, given.survival_after_censoring, windows

@@ -1,10 +1,8 @@
 """Predictions and curves, read from the frame for the cohort of one landmark."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import call
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -21,7 +19,7 @@ from survacc.scoring.column_scores import column_scores
 from survacc.scoring.plan import Plan
 from survacc.scoring.scores import Scores
 from survacc.scoring.window import Window
-from survacc.threads import task_map
+from survacc.threads import side_by_side, task_map
 
 # Curves are evaluated for several horizons at once, up to this many values in all.
 _VALUES_AHEAD = 5_000_000
@@ -79,11 +77,11 @@ class Reading:
         self, prediction: Prediction, curve: CurveField, window: Window
     ) -> tuple[Window, Scores]:
         window, values = self._at_end(replace(window, remarks=((_OWN_WEIGHTS, True),)), curve)
-        tasks: list[Callable[[], Any]] = [
+        scores, window = side_by_side(
             partial(self._curve_scores, prediction, curve, values, window),
             partial(self._with_curve_weights, window, curve, values, prediction.is_survival),
-        ]
-        scores, window = task_map(call, tasks, rows=len(self.cohort))
+            rows=len(self.cohort),
+        )
         return window, scores
 
     def _column(self, field: Field) -> Floats:

@@ -84,7 +84,7 @@ def cox(
 
     robust, covariance = weight is not None or id is not None, None
     if confidence is not None and robust:
-        scores = maximum.likelihood.score_variance(cohort.subject)
+        scores = maximum.likelihood.score_variance(cohort.subject if cohort.has_clusters else None)
         covariance = maximum.divide(maximum.divide(scores).T)
     elif confidence is not None:
         covariance = maximum.divide(np.eye(len(design.terms)))

@@ -1,0 +1,107 @@
+"""Pairs among the controls of each moment, as running sums over rows that join and leave.
+
+Moments are as in `kernels.incident`. A sum keeps its digits while it grows, so each group is swept
+from both ends towards its fullest moment: forward, rows join as they enter and leave as they end;
+backward, the reverse. Without late entry the fullest moment is the first, and nobody leaves.
+"""
+
+import numpy as np
+
+from survacc.arrays import Floats, Ints
+from survacc.kernels.compiled import inner, kernel, span
+from survacc.kernels.tree import LOOKAHEAD, tree_add, tree_below, tree_clear, tree_prefetch
+
+# Ranks, first weights and second weights: of the rows in order of time, or of entry.
+Rows = tuple[Ints, np.ndarray, np.ndarray]
+
+
+@kernel
+def find_fullest(moments: Ints, stops: Ints, entered: Ints, fullest: Ints) -> None:
+    """Each group's first moment with the most controls."""
+    for g in range(len(fullest)):
+        fullest[g], most = moments[g], 0
+        for q in range(moments[g], moments[g + 1]):
+            if entered[q] - stops[q] > most:
+                fullest[g], most = q, entered[q] - stops[q]
+
+
+@kernel
+def sweep(
+    bounds: Ints,
+    moments: Ints,
+    fullest: Ints,
+    starts: Ints,
+    stops: Ints,
+    entered: Ints,
+    ending: Rows,
+    entering: Rows,
+    flipped: bool,
+    step: int,
+    tree: np.ndarray,
+    sums: Floats,
+) -> float:
+    """At each moment, Σ first[i] second[j] over the controls j and the earlier-ending rows i from
+    `starts` on that outrank them, or if `flipped` that they outrank. Of two controls, i is the one
+    that joined later. Ties count half, and a control with itself a quarter.
+
+    The rows of `sums` are that, Σ second over the controls, and Σ first over the other rows. A
+    `step` of 1 fills them before `fullest`, and -1 from there on.
+
+    Gives the strain: the most that Σ second has shrunk from its peak, times the fourth root of the
+    changes until then. Round-off in pairs grows as the product of the two directions' strains.
+    """
+    ranks, first, _ = ending
+    strain = 0.0
+    for g in range(len(bounds) - 1):
+        low, high = (moments[g], fullest[g]) if step > 0 else (fullest[g], moments[g + 1])
+        if low == high:
+            continue
+        top = tree_clear(tree, ranks[bounds[g] : bounds[g + 1]])
+        order = (top, top, -1) if flipped else (top, 0, 1)
+        origin = row = entry = bounds[g] if step > 0 else bounds[g + 1]
+        totals, peak = (0.0, 0.0), 0.0
+        for passed in range(high - low):
+            q = np.uint64(low + passed if step > 0 else high - 1 - passed)
+            if step > 0:
+                totals = _change(tree, order, entering, entry, entered[q], 1, 1, totals)
+                peak = max(peak, totals[1])
+                totals = _change(tree, order, ending, row, stops[q], 1, -1, totals)
+            else:
+                totals = _change(tree, order, ending, row, stops[q], -1, 1, totals)
+                peak = max(peak, totals[1])
+                totals = _change(tree, order, entering, entry, entered[q], -1, -1, totals)
+            row, entry, (pairs, mass), own = stops[q], entered[q], totals, 0.0
+            for i in span(starts[q], stops[q]):
+                pairs += first[i] * tree_below(tree, top, order[1] + order[2] * ranks[i])
+                own += first[i]
+            # Taking weights out leaves round-off, which must not pass for a control.
+            sums[0, q], sums[1, q], sums[2, q] = pairs, mass if entry > row else np.nan, own
+            if entry > row:
+                changes = step * (row + entry - 2 * origin)
+                strain = max(strain, (peak / mass) ** 4 * changes)
+    return strain**0.25
+
+
+@inner
+def _change(
+    tree: np.ndarray,
+    order: tuple[int, int, int],
+    rows: Rows,
+    start: int,
+    stop: int,
+    step: int,
+    sign: int,
+    totals: tuple[float, float],
+) -> tuple[float, float]:
+    """Let the rows between two bounds join the controls, or with a `sign` of -1 leave them."""
+    (top, offset, direction), (ranks, first, second), (pairs, mass) = order, rows, totals
+    while start != stop:
+        at = start if step > 0 else start - 1
+        i, ahead = np.uint64(at), np.uint64(max(min(at + step * LOOKAHEAD, len(ranks) - 1), 0))
+        tree_prefetch(tree, top, offset + direction * ranks[ahead])
+        rank, weight = offset + direction * ranks[i], sign * second[i]
+        pairs += sign * first[i] * (tree_below(tree, top, rank) + weight / 4)
+        tree_add(tree, top, rank, weight)
+        mass += weight
+        start += step
+    return pairs, mass
