@@ -11,7 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import copy_context
 from functools import cache, partial
 from operator import call
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import polars as pl
 
@@ -23,7 +23,7 @@ MIN_ROWS = 30_000
 # Each task has working arrays of its own, so only this many rows are worked on at once.
 MAX_ROWS_AT_ONCE = 6_000_000
 _most_threads = 1
-_handed_out: set[Future[Any]] = set()
+_offered: set[Future[Any]] = set()
 
 
 def polars_threads() -> int:
@@ -40,7 +40,7 @@ def thread_count(rows: int) -> int:
     """How many threads are free for work on this many rows, this one included."""
     if rows < MIN_ROWS:
         return 1
-    return max(polars_threads() - sum(not future.done() for future in list(_handed_out)), 1)
+    return max(polars_threads() - sum(not future.done() for future in list(_offered)), 1)
 
 
 def thread_map(
@@ -51,23 +51,22 @@ def thread_map(
     At most `most` items are under way or waiting to be read.
     """
     items = list(items)
-    threads = thread_count(rows) if len(items) > 1 else 1
+    threads = polars_threads() if len(items) > 1 and rows >= MIN_ROWS else 1
     # `Executor.map` would queue every item at once: results would pile up, and Ctrl-C wait.
     ahead = min(2 * threads, len(items) if most is None else most)
     if min(threads, ahead) < 2:
         yield from map(function, items)
         return
-    pending: deque[tuple[Callable[[], Result], Future[Result]]] = deque()
+    pending: deque[_Task[Result]] = deque()
     try:
         for item in items:
-            task = partial(function, item)
-            pending.append((task, _hand_out(task) if pending else Future()))
+            pending.append(_Task(partial(function, item), is_offered=bool(pending)))
             if len(pending) == ahead:
                 yield _first_result(pending)
         while pending:
             yield _first_result(pending)
     finally:
-        wait([future for _, future in pending if not future.cancel()])
+        wait([task.future for task in pending if not task.future.cancel()])
 
 
 def task_map(
@@ -82,20 +81,24 @@ def side_by_side(*tasks: Callable[[], Any], rows: int) -> list[Any]:
     return list(task_map(call, tasks, rows=rows))
 
 
-def slices(length: int, *, rows: int) -> list[slice]:
-    """A range of positions, shared out among the free threads."""
-    threads = max(min(thread_count(rows), length), 1)
-    return [slice(length * k // threads, length * (k + 1) // threads) for k in range(threads)]
-
-
 def in_slices(function: Callable[[slice], Result], length: int) -> list[Result]:
-    """A function of each of `slices`, for work that takes a few nanoseconds a row."""
-    return list(thread_map(function, slices(length, rows=length // 8), rows=length))
+    """A function of each of some slices of a range, for work of a few nanoseconds a position."""
+    if length < 8 * MIN_ROWS:
+        return [function(slice(0, length))]
+    # Several for each thread, as some take longer and a thread may come late.
+    count = min(4 * polars_threads(), length // (4 * MIN_ROWS))
+    return list(thread_map(function, slices(length, count), rows=length))
+
+
+def slices(length: int, count: int) -> list[slice]:
+    """A range in equal parts."""
+    return [slice(length * k // count, length * (k + 1) // count) for k in range(count)]
 
 
 def group_slices(n_groups: int, *, rows: int) -> list[slice]:
     """Slices of an array of bounds that share its groups out among the free threads."""
-    return [slice(part.start, part.stop + 1) for part in slices(n_groups, rows=rows)]
+    parts = slices(n_groups, min(thread_count(rows), n_groups))
+    return [slice(part.start, part.stop + 1) for part in parts]
 
 
 @cache
@@ -104,25 +107,34 @@ def _pool(process: int, workers: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(workers, thread_name_prefix="survacc")
 
 
-def _hand_out(task: Callable[[], Result]) -> Future[Result]:
-    # The context carries `np.errstate` along.
-    future = _pool(os.getpid(), polars_threads() - 1).submit(copy_context().run, task)
-    _handed_out.add(future)
-    future.add_done_callback(_handed_out.discard)
-    return future
+class _Task(Generic[Result]):
+    """Work for whichever thread comes to it first."""
 
+    def __init__(self, work: Callable[[], Result], *, is_offered: bool) -> None:
+        # Emptied by the run, since the pool's queue holds on to a task that was taken back.
+        self._work = [work]
+        self.future: Future[Result] = Future()
+        if is_offered:
+            # The context carries `np.errstate` along.
+            pool, unrun = _pool(os.getpid(), polars_threads() - 1), self._work
+            self.future = pool.submit(copy_context().run, lambda: unrun.pop()())
+            _offered.add(self.future)
+            self.future.add_done_callback(_offered.discard)
 
-def _first_result(pending: deque[tuple[Callable[[], Result], Future[Result]]]) -> Result:
-    """Work on items that have not begun until the first is done, and take it off."""
-    for place, (task, future) in enumerate(list(pending)):
-        if pending[0][1].done():
-            break
-        if future.cancel():
-            pending[place] = task, (here := Future[Result]())
+    def run_unless_begun(self) -> None:
+        if self.future.cancel():
+            self.future = Future()
             try:
-                here.set_result(task())
+                self.future.set_result(self._work.pop()())
             except Exception as error:  # raised in its turn, so that the earliest wins
-                here.set_exception(error)
-    result = pending[0][1].result()
+                self.future.set_exception(error)
+
+
+def _first_result(pending: deque[_Task[Result]]) -> Result:
+    """Work on tasks that have not begun until the first is done, and take it off."""
+    for task in pending:
+        if not pending[0].future.done():
+            task.run_unless_begun()
+    result = pending[0].future.result()
     pending.popleft()
     return result

@@ -187,7 +187,7 @@ class Cohort:
     def _run_ends(self) -> Ints:
         assert self.subject is not None
         latest, ends = np.empty(self.subject_bounds[-1], np.int32), np.empty(len(self), np.int32)
-        kernels.follow_up.run_ends(self.status, self.subject, latest, ends)
+        kernels.start_stop.run_ends(self.status, self.subject, latest, ends)
         return ends
 
 

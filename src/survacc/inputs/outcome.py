@@ -112,10 +112,12 @@ class Outcome:
             return groups.split(ids).take(order)
 
         entry, subject = side_by_side(entries, subjects, rows=n if self.entry and self.id else 0)
-        if self.id is not None and entry is not None and subject.count < n:
-            latest = np.full(subject.count, -1, np.int32)
-            overlaps, example = kernels.follow_up.mark_continued(
-                bounds, tolerance, entry.time, ordered, subject.codes, latest, status
+        if entry is not None and subject is not None and subject.count < n:
+            assert self.id is not None
+            assert subject.codes is not None
+            next_entry = np.full(subject.count, np.inf)
+            overlaps, example = kernels.start_stop.mark_continued(
+                bounds, tolerance, entry.time, ordered, subject.codes, next_entry, status
             )
             if overlaps:
                 found = f"overlapping periods (as for {read(self.id)[int(order[example])]!r})"

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from survacc.kernels import roc as roc
     from survacc.kernels import running_pairs as running_pairs
     from survacc.kernels import sorting as sorting
+    from survacc.kernels import start_stop as start_stop
     from survacc.kernels import sums as sums
     from survacc.kernels import survival_spline as survival_spline
     from survacc.kernels import tree as tree

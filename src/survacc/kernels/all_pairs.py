@@ -8,7 +8,7 @@ import numpy as np
 
 from survacc.arrays import Floats, Ints
 from survacc.kernels.compiled import kernel, span
-from survacc.kernels.tree import prefetch
+from survacc.kernels.fetching import prefetch
 
 _AHEAD = np.uint64(32)
 

@@ -46,14 +46,13 @@ class PartialLikelihood:
         self._x = np.empty((terms, size))
         self.centre, self.reach, self._observed = np.empty((3, terms))
         gather = partial(self._gather, sample.matrix, sample.rows.astype(np.intp))
-        tasks = [partial(RiskSets.of, sample, events), *(partial(gather, j) for j in self._parts)]
+        tasks = [partial(RiskSets.of, sample), *(partial(gather, j) for j in self._parts)]
         self._sets, *_ = thread_map(call, tasks, rows=size)
         self._step_weight = self._tie_means(self._event_weight)
 
         self._risk, self._exposure = np.empty(size), np.empty(size)
-        self._changing_x, self._changing_risk = self._sets.signed(self._x), self._risk
-        if self._sets.rows is not None:
-            self._changing_risk = np.empty(len(self._sets.rows))
+        self._changing_x, changes = self._sets.signed(self._x), self._sets.rows
+        self._changing_risk = self._risk if changes is None else np.empty(len(changes))
         self._means = np.empty((terms, len(events) + 1))
         self._cumulative = np.zeros((len(events) + 1, 2))
         self._totals = np.empty((1, len(events) + 1))
@@ -165,7 +164,7 @@ class PartialLikelihood:
         return scores
 
     def _sum(self, x: Floats, out: Floats) -> None:
-        cox_sweeps.risk_set_sums(*self._sets.changes, self._efron, self._changing_risk, x, out)
+        self._sets.sum(self._efron, self._changing_risk, x, out)
 
     def _expose(self, steps: Floats, cumulative: Floats, out: Floats) -> None:
         cox_sweeps.cumulate(self.event_bounds, steps, cumulative)

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from survacc.arrays import Bools, Floats, Ints
+from survacc.caching import cached
 from survacc.kernels import cox_sweeps
-from survacc.threads import in_slices
+from survacc.threads import in_slices, thread_map
+
+_MIN_CHANGES_TO_HALVE = 200_000
 
 
 @dataclass(frozen=True)
@@ -38,41 +41,51 @@ class Sample:
 class RiskSets:
     """The arrays that `cox_sweeps` describes: by row, and by change to the risk set.
 
-    Without late entry the changes are just the rows. With it, each row that misses an event is
-    listed a second time, at its entry.
+    Without late entry the changes are just the rows. With it, each row is also listed at its entry.
     """
 
     since: Ints
     until: Ints
     ties: Ints
-    changes: tuple[Ints, Ints, Ints]  # their bounds, `until` and `ties`
+    change_bounds: Ints
+    change_until: Ints
+    change_ties: Ints
     signs: Ints
     rows: Ints | None  # of the changes
 
     @classmethod
-    def of(cls, sample: Sample, events: Ints) -> "RiskSets":
+    def of(cls, sample: Sample) -> "RiskSets":
         bounds, size = sample.bounds, len(sample.rows)
-        until, ties = np.empty(size, np.int32), np.empty((len(events) // 2, 3), np.int64)
+        until, ties = np.empty(size, np.int32), np.empty((size // 2, 3), np.int64)
         ties = ties[: cox_sweeps.number_events(bounds, sample.time, sample.case, until, ties)]
         if sample.entries is None:
-            return cls(until[:0], until, ties, (bounds, until, ties), np.ones(size, np.int8), None)
-
+            return cls(until[:0], until, ties, bounds, until, ties, np.ones(size, np.int8), None)
         entering, meets = sample.entries
+        since, signs = np.empty(size, np.int32), np.ones(2 * size, np.int8)
+        rows, last_events = np.empty((2, 2 * size), np.int32)
+        cox_sweeps.list_changes(bounds, entering, meets, until, since, rows, signs, last_events)
+        moved = ties.copy()
+        moved[:, 0] += np.searchsorted(meets, ties[:, 0].astype(meets.dtype), side="right")
+        return cls(since, until, ties, 2 * bounds, last_events, moved, signs, rows)
 
-        def entered_by(rows: Ints) -> Ints:
-            return np.searchsorted(meets, rows.astype(meets.dtype), side="right")
+    def sum(self, efron: float, risk: Floats, x: np.ndarray, out: Floats) -> None:
+        """Terms by events: the sum of risk times x, each given by change, over those at risk."""
 
-        first_events = np.append(events, size)[np.searchsorted(events, bounds[:-1])]
-        lates = np.minimum(entered_by(first_events), bounds[1:])
-        added = np.append(0, (bounds[1:] - lates).cumsum())
-        since, signs = np.full(size, -1, np.int32), np.ones(size + added[-1], np.int8)
-        rows, last_events = np.empty((2, len(signs)), np.int32)
-        cox_sweeps.list_changes(
-            bounds, lates, entering, meets, until, since, rows, signs, last_events
-        )
-        moved, stratum = ties.copy(), np.searchsorted(bounds, ties[:, 0], side="right") - 1
-        moved[:, 0] += added[stratum] + entered_by(ties[:, 0]) - lates[stratum]
-        return cls(since, until, ties, (bounds + added, last_events, moved), signs, rows)
+        def sweep(stretch: tuple[int, int]) -> None:
+            cox_sweeps.risk_set_sums(self.change_bounds, self.change_until, *stretch, risk, x, out)
+
+        list(thread_map(sweep, self._stretches, rows=len(risk)))
+        cox_sweeps.share_ties(self.change_ties, efron, risk, x, out)
+
+    @cached
+    def _stretches(self) -> list[tuple[int, int]]:
+        """With entries a sweep can start at either end, so two meet near the middle."""
+        size = len(self.signs)
+        if self.rows is None or size < _MIN_CHANGES_TO_HALVE:
+            return [(0, size)]
+        later = self.change_until[size // 2 :]
+        cut = size // 2 + int(np.append(later != later[0], True).argmax())
+        return [(0, cut), (cut, size)]
 
     def signed(self, x: Floats) -> Floats:
         """Terms by changes, times their signs, from terms by rows."""

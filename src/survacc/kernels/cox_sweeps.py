@@ -5,8 +5,9 @@ event of row i's stratum at or before its time, or -1, which points to a spare s
 line (first row, first event, count) for each time with several events. Under Efron's method, the
 l-th of d tied events finds the share l / d of each of them gone already; `efron` is 1 or 0.
 
-In sums over risk sets, a row that enters late appears again at its entry, with the other sign. Sums
-carry their own rounding error along, so that a huge risk that comes and goes leaves no trace.
+In sums over risk sets, each row of a sample with late entry appears again at its entry, with the
+other sign. Sums carry their own rounding error along, so that a huge risk that comes and goes
+leaves no trace.
 """
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from survacc.arrays import Bools, Floats, Ints
 from survacc.kernels.compiled import kernel, span
 from survacc.kernels.sums import add_exactly
-from survacc.kernels.tree import prefetch
+from survacc.kernels.fetching import fetch_ahead, prefetch
 
 
 @kernel
@@ -61,7 +62,6 @@ def thin_entries(entering: Ints, meets: Ints, step: int, kept: Ints, kept_meets:
 @kernel
 def list_changes(
     bounds: Ints,
-    lates: Ints,
     entering: Ints,
     meets: Ints,
     until: Ints,
@@ -70,49 +70,70 @@ def list_changes(
     signs: Ints,
     last_events: Ints,
 ) -> None:
-    """Merge the rows' exits (`signs` starts at 1) and each stratum's entries from `lates` on (-1),
-    each before the row it `meets`.
+    """Merge the rows' exits (`signs` starts at 1) and entries (-1), each before the row it `meets`.
 
-    `last_events` is the last event by each change, which for a late row also goes to `since`.
+    `last_events` is `until` for each change, which for an entry also goes to its row's `since`.
     """
-    count = 0
-    for stratum in range(len(lates)):
-        for k in span(lates[stratum], bounds[stratum + 1]):
-            entry, event = np.uint64(meets[k] + count), until[np.uint32(meets[k] - 1)]
-            signs[entry], rows[entry], since[np.uint32(entering[k])] = -1, entering[k], event
-            count += 1
-    row = -1
-    for place in range(len(rows)):
-        is_exit = (signs[place] + 1) >> 1
-        row += is_exit
-        rows[place] += is_exit * (row - rows[place])
-        last_events[place] = until[np.uint64(row)]
+    for stratum in range(len(bounds) - 1):
+        start, end = bounds[stratum], bounds[stratum + 1]
+        for k in span(start, end):
+            fetch_ahead(since, entering, k)
+            place = np.uint64(meets[k]) + k
+            signs[place], rows[place] = -1, entering[k]
+            since[np.uint32(entering[k])] = until[meets[k] - 1] if meets[k] > start else -1
+        row = start - 1
+        for place in span(2 * start, 2 * end):
+            is_exit = (signs[place] + 1) >> 1
+            row += is_exit
+            rows[place] += is_exit * (row - rows[place])
+            last_events[place] = until[np.uint64(row)] if row >= start else -1
 
 
 @kernel
 def take_signed(values: Floats, rows: Ints, signs: Ints, out: Floats) -> None:
     for place in range(len(rows)):
+        fetch_ahead(values, rows, place)
         out[place] = signs[place] * values[np.uint32(rows[place])]
 
 
 @kernel
 def risk_set_sums(
-    bounds: Ints, until: Ints, ties: Ints, efron: float, risk: Floats, x: Floats, out: Floats
+    bounds: Ints, until: Ints, low: int, high: int, risk: Floats, x: np.ndarray, out: Floats
 ) -> None:
-    """out[j, e] = sum of risk[i] x[j, i] over the rows at risk at event e."""
+    """out[j, e] = sum of risk[i] x[j, i] over the rows at risk at event e, the last of its time.
+
+    A call covers the changes from `low` to `high`, which must not divide those of one `until`. A
+    stratum that `high` cuts short is swept forward, for which its changes must add up to 0.
+    """
     for j in range(len(x)):
         values, sums = x[j], out[j]
-        for stratum in range(len(bounds) - 1, 0, -1):
+        for stratum in range(len(bounds) - 1):
+            start, end = max(bounds[stratum], low), bounds[stratum + 1]
             total = error = 0.0
-            for signed in range(bounds[stratum] - 1, bounds[stratum - 1] - 1, -1):
-                i = np.uint64(signed)  # spares the test for a negative index
+            if end <= high:
+                for signed in range(end - 1, start - 1, -1):
+                    i = np.uint64(signed)  # spares the test for a negative index
+                    total, error = add_exactly(total, error, risk[i] * values[i])
+                    sums[until[i]] = total + error
+                continue
+            event = -1
+            for i in span(start, max(start, high)):
+                # All but the first change of an event write to the spare slot, without a branch.
+                sums[until[i] | ~((event - until[i]) >> 63)] = -(total + error)
                 total, error = add_exactly(total, error, risk[i] * values[i])
-                sums[until[i]] = total + error
+                event = until[i]
+
+
+@kernel
+def share_ties(ties: Ints, efron: float, risk: Floats, x: np.ndarray, out: Floats) -> None:
+    """Give every tied event its time's sum from `risk_set_sums`, less the share that is gone."""
+    for j in range(len(x)):
+        values, sums = x[j], out[j]
         for tie in range(len(ties)):
             row, event, count = ties[tie, 0], ties[tie, 1], ties[tie, 2]
             leaving = 0.0
-            for signed in range(row, row + count):
-                leaving += risk[np.uint64(signed)] * values[np.uint64(signed)]
+            for i in span(row, row + count):
+                leaving += risk[i] * values[i]
             leaving *= efron / count
             total = sums[event + count - 1]
             for step in range(count):

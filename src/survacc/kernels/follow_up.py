@@ -1,8 +1,8 @@
-"""Ties, entries and start-stop runs in rows sorted by time. `bounds` delimits their groups."""
+"""Ties, windows and searches in rows sorted by time. `bounds` delimits their groups."""
 
 import numpy as np
 
-from survacc.arrays import CASE, CENSORED, COMPETING, CONTINUED, Floats, Ints
+from survacc.arrays import CASE, CENSORED, COMPETING, Floats, Ints
 from survacc.kernels.compiled import inner, kernel, span
 from survacc.threads import in_slices
 
@@ -119,41 +119,3 @@ def _search(
             k += not is_passed
         for rest in span(k, last):
             found[rest] = end
-
-
-@kernel
-def mark_continued(
-    bounds: Ints,
-    tolerance: float,
-    entry: Floats,
-    time: Floats,
-    subject: Ints,
-    latest: Ints,
-    status: Ints,
-) -> tuple[int, int]:
-    """Mark the censored rows that the subject's next row continues. `latest` starts at -1.
-
-    Gives the number of rows that overlap an earlier one, and the last of them.
-    """
-    overlaps, example = 0, -1
-    for g in range(len(bounds) - 1):
-        for i in span(bounds[g], bounds[g + 1]):
-            own = np.uint32(subject[i])
-            previous, latest[own] = latest[own], i
-            # Without branches, which would be mispredicted at every other row.
-            is_later = previous >= bounds[g]
-            before = np.uint64(max(previous, 0))
-            if is_later & (entry[i] < time[before]):
-                overlaps, example = overlaps + 1, np.int64(i)
-            is_next = is_later & (entry[i] <= time[before] * (1 + 3 * tolerance))
-            status[before] += (CONTINUED - CENSORED) * (is_next & (status[before] == CENSORED))
-    return overlaps, example
-
-
-@kernel
-def run_ends(status: Ints, subject: Ints, latest: Ints, ends: Ints) -> None:
-    """For each start-stop row, the row at which its unbroken run has an event or ends."""
-    for i in range(len(status) - 1, -1, -1):
-        if status[i] != CONTINUED:
-            latest[subject[i]] = i
-        ends[i] = latest[subject[i]]

@@ -5,15 +5,14 @@ bits of its value and its position are packed into one integer, and the few neig
 only in the dropped bits are put right afterwards.
 """
 
-from itertools import pairwise
-
 import numpy as np
 
 from survacc.arrays import Floats, Ints
 from survacc.kernels import few_values
 from survacc.kernels.compiled import inner, kernel, read_only
+from survacc.kernels.fetching import fetch_ahead
 from survacc.kernels.sums import take
-from survacc.threads import thread_count, thread_map
+from survacc.threads import slices, thread_count, thread_map
 
 _NO_GROUPS = np.empty(0, np.int32)
 _MOVES_PER_ROW = 4
@@ -42,10 +41,9 @@ def sort(values: Floats, groups: Ints | None = None) -> tuple[Ints, Floats]:
         keys[part].sort()
         _unpack(keys[part], row_bits, values, order[part], ordered[part])
 
-    threads = thread_count(n // 4)
-    edges = [n * k // threads for k in range(threads + 1)]
-    _partition(keys, edges)
-    list(thread_map(sort_part, [slice(*part) for part in pairwise(edges)], rows=n))
+    parts = slices(n, thread_count(n // 4))
+    _partition(keys, parts)
+    list(thread_map(sort_part, parts, rows=n))
     if _mend(keys, row_bits, order, ordered):
         return order, ordered
 
@@ -107,13 +105,12 @@ def _ranks(bounds: Ints, order: Ints, ordered: Floats, descending: bool) -> Ints
     return ranks
 
 
-def _partition(keys: Ints, edges: list[int]) -> None:
+def _partition(keys: Ints, parts: list[slice]) -> None:
     # numpy selects one position with vector instructions, and several without.
-    if len(edges) > 2:
-        middle = len(edges) // 2
-        keys[edges[0] : edges[-1]].partition(edges[middle] - edges[0])
-        _partition(keys, edges[: middle + 1])
-        _partition(keys, edges[middle:])
+    if middle := len(parts) // 2:
+        keys[parts[0].start : parts[-1].stop].partition(parts[middle].start - parts[0].start)
+        _partition(keys, parts[:middle])
+        _partition(keys, parts[middle:])
 
 
 @inner
@@ -142,9 +139,10 @@ def _pack(bits: Ints, groups: Ints, row_bits: int, value_bits: int, keys: Ints) 
 @kernel
 def _unpack(keys: Ints, row_bits: int, values: Floats, order: Ints, ordered: Floats) -> None:
     for i in range(len(keys)):
-        row = keys[i] & ((1 << row_bits) - 1)
-        order[i] = row
-        ordered[i] = values[np.uint64(row)]
+        order[i] = keys[i] & ((1 << row_bits) - 1)
+    for i in range(len(keys)):
+        fetch_ahead(values, order, i)
+        ordered[i] = values[np.uint32(order[i])]
 
 
 @kernel

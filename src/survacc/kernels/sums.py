@@ -4,6 +4,7 @@ import numpy as np
 
 from survacc.arrays import Bools, Floats, Ints
 from survacc.kernels.compiled import inner, kernel, read_only, span
+from survacc.kernels.fetching import fetch_ahead
 from survacc.threads import in_slices
 
 
@@ -63,6 +64,7 @@ def centre(bounds: Ints, weight: Floats, mean: Floats, total: Floats, terms: Flo
 @kernel
 def _take(values: np.ndarray, positions: Ints, taken: np.ndarray) -> None:
     for i in range(len(positions)):
+        fetch_ahead(values, positions, i)
         taken[i] = values[np.uint32(positions[i])]
 
 
@@ -91,4 +93,5 @@ def _squares(bounds: Ints, values: Floats, sums: Floats) -> None:
 def add_at(positions: Ints, values: Floats, sums: Floats) -> None:
     """`np.add.at(sums, positions, values)`."""
     for i in range(len(values)):
+        fetch_ahead(sums, positions, i)
         sums[np.uint32(positions[i])] += values[i]

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from survacc.arrays import Ints
 from survacc.kernels.compiled import inner, span
+from survacc.kernels.fetching import address_of, prefetch
 
 # How many rows ahead a sweep asks for its leaves. A large tree lies outside the cache.
 LOOKAHEAD = 16
@@ -41,10 +41,6 @@ def new_tree(n_ranks: int, weights: np.ndarray) -> np.ndarray:
     return tree
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
-    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
-
-
 def _add_to_node(_: Any, tree: Any, node: Any, step: Any, weight: Any) -> Any:
     """`tree[node : node + 16] += weight * tree[step : step + 16]`, as vector instructions.
 
@@ -54,7 +50,7 @@ def _add_to_node(_: Any, tree: Any, node: Any, step: Any, weight: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         lane, sums = ir.IntType(32), ir.VectorType(context.get_data_type(tree.dtype), 16)
         target, source = (
-            builder.bitcast(_address(context, builder, tree, arguments[0], at), sums.as_pointer())
+            builder.bitcast(address_of(context, builder, tree, arguments[0], at), sums.as_pointer())
             for at in arguments[1:3]
         )
         first = builder.insert_element(ir.Constant(sums, None), arguments[3], lane(0))
@@ -71,21 +67,7 @@ def _add_to_node(_: Any, tree: Any, node: Any, step: Any, weight: Any) -> Any:
     return types.void(tree, types.int64, types.int64, tree.dtype), generate
 
 
-def _prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Ask the processor to fetch `array[index]` into its cache."""
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        flag = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        address = builder.bitcast(_address(context, builder, array, *arguments), kind.args[0])
-        builder.call(function, [address, flag(1), flag(3), flag(1)])
-
-    return types.void(array, types.int64), generate
-
-
 add_to_node = intrinsic(_add_to_node)
-prefetch = intrinsic(_prefetch)
 
 
 @inner

@@ -45,7 +45,6 @@ class OrderedPairs:
             second,
         )
         self._first, self._n_ranks = first, int(ranks.max(initial=0)) + 1
-        self._stretches = _stretches(cohort, self._n_ranks)
         self.row_earned = np.empty(len(cohort) if by_row else 0)
         self.row_possible = np.empty_like(self.row_earned)
 
@@ -56,7 +55,8 @@ class OrderedPairs:
             kernels.pairs.sweep_later(*self._data, *stretch, tree, *sums)
             return totals
 
-        totals = reduce(np.add, thread_map(sweep, self._stretches, rows=len(cohort)))
+        stretches = _stretches(cohort, self._n_ranks, entry_cost=1)
+        totals = reduce(np.add, thread_map(sweep, stretches, rows=len(cohort)))
         self.earned, self.possible = map(cohort.pooled, totals)
 
     @classmethod
@@ -84,7 +84,8 @@ class OrderedPairs:
             sums = cohort.per_stratum(share), surplus, before_entry
             kernels.pairs.sweep_earlier(*self._data, *stretch, tree, *sums)
 
-        list(thread_map(sweep, self._stretches, rows=len(cohort)))
+        stretches = _stretches(cohort, self._n_ranks, entry_cost=0.4)
+        list(thread_map(sweep, stretches, rows=len(cohort)))
         if cohort.entry is not None:
             rows = cohort.entry.rows
             in_slices(lambda k: kernels.sums.add_at(rows[k], before_entry[k], surplus), len(rows))
@@ -95,15 +96,19 @@ class OrderedPairs:
         return surplus
 
 
-def _stretches(cohort: Cohort, n_ranks: int) -> list[tuple[int, int]]:
+def _stretches(cohort: Cohort, n_ranks: int, entry_cost: float) -> list[tuple[int, int]]:
     """The positions to sweep side by side. They depend on the data alone, and so do the bits."""
     n, cut = len(cohort), len(cohort) // 2
     if n * math.log(n_ranks + 15, 16) < _MIN_WORK_TO_HALVE:
         return [(0, n)]
     if cohort.entry is not None:
-        # An entry is as much work as an exit, and entries crowd at the start.
+        # Entries, each `entry_cost` times the work of an exit, crowd at the start.
         positions = cohort.entry.positions
-        cut = bisect_left(range(n - 1), n, key=lambda at: at + bisect_left(positions, at))
+        cut = bisect_left(
+            range(n - 1),
+            n * (1 + entry_cost) / 2,
+            key=lambda at: at + entry_cost * int(positions.searchsorted(np.int32(at))),
+        )
     start = cohort.bounds[np.searchsorted(cohort.bounds, cut, side="right") - 1]
     cut = int(start + np.searchsorted(cohort.time[start:cut], cohort.time[cut]))
     return [(0, cut), (cut, n)]

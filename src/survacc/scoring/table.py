@@ -191,6 +191,10 @@ def _notes(
     """Each point's note, as its number among `texts`: the first reason, or else all remarks."""
     if not undefined and not remarks:
         return 0
+    if not undefined and all(isinstance(where, bool) for _, where in remarks):
+        return texts.setdefault(
+            "; ".join(why for why, where in remarks if where) or None, len(texts)
+        )
     chosen = np.zeros(size, np.int64)
     for bit, (_, where) in enumerate(remarks):
         chosen += np.asarray(where, np.int64) << bit
