@@ -34,9 +34,9 @@ def jobs(frame):
     data = core.SurvivalData(*lists[:2]), core.CovariateMatrix(lists[2], len(time), 1)
     curve = survacc.simulate.weibull_survival()
 
-    def ours(verb, column="estimate", **keywords):
+    def ours(verb, column="estimate", on=frame, **keywords):
         keywords = {"confidence": None} | keywords
-        return lambda: getattr(frame.survacc, verb)(**keywords)[column].to_numpy()
+        return lambda: getattr(on.survacc, verb)(**keywords)[column].to_numpy()
 
     def fit(**keywords):
         return core.concordancefit(*data, reverse=True, timefix=False, **keywords)
@@ -81,19 +81,26 @@ def jobs(frame):
         {"survival": auc["survival"]},
         2e-3,
     )
-    matrix = frame.select(curve(pl.lit(t)).alias(str(t)) for t in HORIZONS).to_numpy()
+    predicted = frame.with_columns(curve(pl.lit(t)).alias(str(t)) for t in HORIZONS)
+    columns = survacc.curve(list(map(str, HORIZONS)), times=HORIZONS)
+    matrix = predicted.select(map(str, HORIZONS)).to_numpy()
     risks = np.ascontiguousarray(1 - matrix.T)
+    brier = {
+        "survival": lambda: validation.brier(time, status, HORIZONS, risks, timefix=False).brier,
+        "scikit-survival": lambda: sksurv.metrics.brier_score(outcome, outcome, matrix, HORIZONS)[
+            1
+        ],
+    }
     yield (
-        "Brier score at 10 horizons, curve included",
+        "Brier score at 10 horizons",
+        ours("prediction_error", on=predicted, survival=columns, horizon=HORIZONS),
+        brier,
+        4e-3,
+    )
+    yield (
+        "The same from a formula for the curve (the peer from its values)",
         ours("prediction_error", survival=curve, horizon=HORIZONS),
-        {
-            "survival": lambda: (
-                validation.brier(time, status, HORIZONS, risks, timefix=False).brier
-            ),
-            "scikit-survival": lambda: sksurv.metrics.brier_score(
-                outcome, outcome, matrix, HORIZONS
-            )[1],
-        },
+        {"survival": brier["survival"]},
         4e-3,
     )
     covariates = frame.select("x1", "x2", "x3").to_numpy(order="c")

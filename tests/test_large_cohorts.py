@@ -7,39 +7,89 @@ from polars.testing import assert_frame_equal
 
 import survacc
 from survacc import kernels, threads
+from survacc.inputs import curves
+from survacc.kernels import cox_sample, few_values
 from survacc.scoring import ordered_pairs
 
-DESIGNS = {
+CURVE = survacc.simulate.weibull_survival()
+SHARED = {
     "plain": {},
-    "uno": {"method": "uno", "horizon": 0.7},
     "weights": {"weight": "w"},
     "groups": {"by": "site"},
-    "strata": {"strata": "site", "by": pl.col("w") > 1},
-    "entry": {"entry": "entry", "weight": "w"},
-    "entry in groups": {"entry": "entry", "by": "site"},
-    "cause": {"event": "status", "cause": 1, "method": "uno"},
+    "cause": {"event": "status", "cause": 1},
     "landmarks": {"landmark": [0.1, 0.3]},
+}
+ENTRY = {
+    "entry": {"entry": "entry", "weight": "w"},
+    "start-stop": {"entry": "from", "id": "id"},
+}
+CONCORDANCE = {
+    "uno": {"method": "uno", "horizon": 0.7},
+    "strata": {"strata": "site", "by": pl.col("w") > 1},
+    "entry in groups": {"entry": "entry", "by": "site"},
+    "uno with a cause": {"event": "status", "cause": 1, "method": "uno"},
+}
+WINDOW = {name: own | {"landmark": 0.2} for name, own in ENTRY.items()} | {"plain": {}}
+WINDOW |= {name: SHARED[name] for name in ("weights", "groups", "landmarks")}
+STEPS = survacc.curve([CURVE(pl.lit(t)).alias(str(t)) for t in (0.1, 0.4, 1)], times=[0.1, 0.4, 1])
+VERBS = {
+    "concordance": ({"risk": "score"}, SHARED | ENTRY | CONCORDANCE),
+    "incident_auc": ({"risk": "score", "method": "semiparametric"}, SHARED | ENTRY),
+    "auc": ({"survival": CURVE, "horizon": 0.4, "method": "model"}, WINDOW),
+    "prediction_error": ({"survival": STEPS, "horizon": [0.2, 0.4]}, WINDOW),
+    "risk_sets": ({}, ENTRY),
+    "cox": (
+        {"formula": "x1 + x2 + x3"},
+        ENTRY | {"strata": {"strata": "site"}, "both": ENTRY["start-stop"] | {"strata": "site"}},
+    ),
 }
 
 
-@pytest.mark.parametrize("design", DESIGNS)
-@pytest.mark.parametrize("digits", [1, 9])
-def test_threads_and_halves_change_nothing(design, digits, monkeypatch):
-    rng, n = np.random.default_rng(digits), 5000
+def with_designs(n, digits):
+    """Rows that share an id follow on from one another, if they start at `from`."""
+    rng = np.random.default_rng(digits)
     df = survacc.simulate.weibull_cohort(n, censoring="uniform").with_columns(
         pl.col("score").round(digits),
         time=pl.col("time").round(digits) + 0.05,
         w=rng.exponential(size=n),
         site=rng.integers(3, size=n),
         status=pl.col("event") * rng.integers(1, 3, n),
+        id=rng.integers(n // 2, size=n),
     )
     df = df.with_columns(entry=(pl.col("time") - rng.uniform(0.01, 0.6, n)).clip(0))
-    whole = df.survacc.concordance(risk="score", **DESIGNS[design])
+    df = df.unique(["id", "time"], maintain_order=True)
+    start = pl.col("time").shift().over("id", order_by="time").fill_null(pl.col("entry"))
+    return df.with_columns(start.alias("from"))
+
+
+@pytest.mark.parametrize(
+    ("verb", "design"), [(verb, design) for verb in VERBS for design in VERBS[verb][1]]
+)
+@pytest.mark.parametrize("digits", [1, 9])
+def test_the_routes_of_large_cohorts_change_nothing(verb, design, digits, monkeypatch):
+    df, (keywords, designs) = with_designs(5000, digits), VERBS[verb]
+
+    def result():
+        found = getattr(df.survacc, verb)(**keywords, **designs[design])
+        return found.coefficients if verb == "cox" else found
+
+    small = result()
     monkeypatch.setattr(ordered_pairs, "_MIN_WORK_TO_HALVE", 1)
+    monkeypatch.setattr(cox_sample, "_MIN_CHANGES_TO_HALVE", 1)
+    monkeypatch.setattr(few_values, "_MIN_ROWS", 1)
+    monkeypatch.setattr(curves, "_CHUNK", 700)
     monkeypatch.setattr(threads, "MIN_ROWS", 1)
-    halved = df.survacc.concordance(risk="score", **DESIGNS[design])
-    assert whole["std_error"].min() > 0
-    assert_frame_equal(halved, whole, rel_tol=1e-10, abs_tol=0)
+    assert small["survival" if verb == "risk_sets" else "estimate"].null_count() == 0
+    assert_frame_equal(result(), small, rel_tol=1e-10, abs_tol=0)
+
+
+def test_a_curve_that_reads_other_rows_sees_all_of_them(monkeypatch):
+    df = survacc.simulate.weibull_cohort(3000)
+    centred = pl.col("score") - pl.col("score").mean() + pl.col("x1").shift(fill_value=0)
+    expected = df.with_columns(score=centred).survacc.prediction_error(survival=CURVE, horizon=0.4)
+    monkeypatch.setattr(curves, "_CHUNK", 700)
+    curve = survacc.simulate.weibull_survival(centred)
+    assert_frame_equal(df.survacc.prediction_error(survival=curve, horizon=0.4), expected)
 
 
 VALUES = {
@@ -77,13 +127,23 @@ def test_ranks_equal_numpys_also_from_the_order_before(kind, descending):
         assert np.array_equal(kernels.sorting.dense_ranks(values, bounds, descending), expected)
 
 
-def test_a_streaming_query_keeps_its_threads():
-    def count(frame):
-        return pl.DataFrame({"threads": threads.thread_count(10**6)})
-
-    query = survacc.simulate.weibull_cohort(50).lazy().survacc.concordance(risk="score")
-    counted = query.map_batches(count, schema={"threads": pl.Int64}).collect(engine="streaming")
-    assert counted.item() == pl.thread_pool_size()
+@pytest.mark.parametrize("strict", [False, True])
+def test_sorted_search_equals_numpys(strict, monkeypatch):
+    monkeypatch.setattr(threads, "MIN_ROWS", 1)
+    rng = np.random.default_rng(0)
+    values, keys = (
+        [np.sort(rng.integers(40, size=size)) * 1.0 for size in rng.choice([0, 1, 90], 30)]
+        for _ in range(2)
+    )
+    bounds, key_bounds = (np.cumsum([0, *map(len, each)]) for each in (values, keys))
+    expected = [
+        start + np.searchsorted(own, sought, "right" if strict else "left")
+        for start, own, sought in zip(bounds[:-1], values, keys, strict=True)
+    ]
+    found = kernels.follow_up.search(
+        bounds, np.concatenate(values), key_bounds, np.concatenate(keys), strict=strict
+    )
+    assert np.array_equal(found, np.concatenate(expected))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from survacc import kernels
-from survacc.arrays import Floats, Ints
+from survacc.arrays import Floats
 from survacc.inputs.cohort import Cohort
 from survacc.scoring.estimate import Estimate, Request
 from survacc.scoring.ordered_pairs import OrderedPairs
@@ -36,7 +36,7 @@ def estimate_auc(
             influence /= cohort.per_row(possible)
     else:
         value, possible, exposure = share_of_all_pairs(
-            cohort, ranks, weighting.mass, weighting.case_share, by_row=request.influence
+            cohort, scores, weighting.mass, weighting.case_share, by_row=request.influence
         )
         if request.influence:
             influence = weighting.with_censoring(exposure)
@@ -49,14 +49,14 @@ def estimate_auc(
 
 
 def share_of_all_pairs(
-    cohort: Cohort, ranks: Ints, mass: Floats, case_share: np.ndarray, *, by_row: bool
+    cohort: Cohort, scores: Scores, mass: Floats, case_share: np.ndarray, *, by_row: bool
 ) -> tuple[Floats, Floats, Floats]:
     """Per group, the share ranked right and the pairs' weight; if `by_row`, each row's exposure."""
-    share, possible = np.empty((2, cohort.n_groups))
-    histogram = np.empty(2 * int(ranks.max(initial=0)) + 2)
+    share, possible = np.empty(cohort.n_groups), np.empty(cohort.n_groups)
+    histogram = np.empty(2 * scores.n_ranks)
     exposure = np.empty(len(cohort) if by_row else 0)
     kernels.all_pairs.share_ranked_right(
-        cohort.bounds, ranks, mass, case_share, histogram, share, possible, exposure
+        cohort.bounds, scores.ranks, mass, case_share, histogram, share, possible, exposure
     )
     return share, possible, exposure
 

@@ -29,7 +29,7 @@ def estimate_components(
     sides = ~listed.is_censored, listed.is_censored
     firsts, seconds = ([w * side for side in sides] for w in (weighting.cases, weighting.controls))
     sums = [
-        _earned_and_possible(cohort, scores.ranks, first, second, method)
+        _earned_and_possible(cohort, scores, first, second, method)
         for second in seconds
         for first in firsts
     ]
@@ -56,14 +56,14 @@ def estimate_components(
 
 
 def _earned_and_possible(
-    cohort: Cohort, ranks: Ints, first: Floats, second: Floats, method: Method
+    cohort: Cohort, scores: Scores, first: Floats, second: Floats, method: Method
 ) -> Floats:
     if method == "model":
-        ordered = OrderedPairs(cohort, ranks, first, second, by_row=False)
+        ordered = OrderedPairs(cohort, scores.ranks, first, second, by_row=False)
         return np.stack([ordered.earned, ordered.possible])
     mass = first + second
     case_share = np.where(mass > 0, first / mass, 0.0)
-    share, possible, _ = share_of_all_pairs(cohort, ranks, mass, case_share, by_row=False)
+    share, possible, _ = share_of_all_pairs(cohort, scores, mass, case_share, by_row=False)
     return np.stack([np.where(possible > 0, share * possible, 0.0), possible])
 
 

@@ -11,7 +11,7 @@ from survacc.estimators.moments import Moments
 from survacc.estimators.semiparametric_auc import semiparametric_auc
 from survacc.inputs.cohort import Cohort
 from survacc.scoring.estimate import Note
-from survacc.scoring.ordered_pairs import OrderedPairs
+from survacc.scoring.ordered_pairs import against_controls
 from survacc.scoring.scores import Scores
 
 Method: TypeAlias = Literal["smoothed", "nonparametric", "semiparametric"]
@@ -68,7 +68,7 @@ class IncidentEstimator:
 
 
 def _nonparametric(cohort: Cohort, scores: Scores, at: Moments) -> Floats:
-    pairs = OrderedPairs.against_controls(cohort, scores.ranks)
-    value = at.sum_over_cases(cohort, pairs.row_earned)
-    value /= at.sum_over_cases(cohort, pairs.row_possible)
+    earned, possible = against_controls(cohort, scores.ranks)
+    value = at.sum_over_cases(cohort, earned)
+    value /= at.sum_over_cases(cohort, possible)
     return value.clip(0, 1, out=value)

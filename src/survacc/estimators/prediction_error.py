@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -10,7 +11,9 @@ from survacc import kernels
 from survacc.intervals import NEGLIGIBLE
 from survacc.scoring.estimate import Estimate, Request
 from survacc.scoring.scores import Scores
+from survacc.scoring.statistic import Statistic
 from survacc.scoring.window import Window
+from survacc.threads import in_slices
 
 Method: TypeAlias = Literal["ipcw", "model", "imputed"]
 Loss: TypeAlias = Literal["squared", "absolute", "log"]
@@ -27,16 +30,13 @@ def estimate_errors(
 ) -> list[Estimate]:
     """The prediction's error and, if it is to be scaled, that of the cohort's average risk."""
     weighting, terms = window.weighting, np.empty(len(window.cohort))
-    if loss == "log":
-        kernels.losses.log(
-            weighting.mass, weighting.case_share, scores.risk, terms, scores.survival
-        )
-    else:
-        getattr(kernels.losses, loss)(weighting.mass, weighting.case_share, scores.risk, terms)
+    fill = partial(getattr(kernels.losses, loss), scores.is_survival)
+    rows = weighting.mass, weighting.case_share, scores.as_given, terms
+    in_slices(lambda part: fill(*(values[part] for values in rows)), len(terms))
     error = weighting.mean(terms, request.influence)
     if loss != "log" and window.inverse_censoring is None:
         # These weights average 1, so only round-off can take the error past it.
-        error = replace(error, value=np.minimum(error.value, 1))
+        error = Statistic(np.minimum(error.value, 1), error.influence, error.sizes)
     infinite = "the log loss is infinite: an outcome had been given probability 0"
     estimate = Estimate(
         _METRICS[loss],

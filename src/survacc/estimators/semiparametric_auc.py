@@ -6,7 +6,7 @@ from survacc import kernels
 from survacc.arrays import Floats
 from survacc.estimators.moments import Moments
 from survacc.inputs.cohort import Cohort, take_weight
-from survacc.scoring.ordered_pairs import OrderedPairs
+from survacc.scoring.ordered_pairs import against_controls
 from survacc.scoring.scores import Scores
 from survacc.threads import in_slices, side_by_side, task_map
 
@@ -79,7 +79,7 @@ def _by_rescaled_tree(cohort: Cohort, scores: Scores, at: Moments) -> Floats:
     rows = cohort.bounds, scores.risk, cohort.weight, scores.ranks, entering
     totals, earned = side_by_side(
         lambda: kernels.hazard_pairs.control_totals(*rows, at.bounds, at.stops, at.entered),
-        lambda: OrderedPairs.against_controls(cohort, scores.ranks).row_earned,
+        lambda: against_controls(cohort, scores.ranks)[0],
         rows=len(cohort),
     )
     value = np.empty(len(at.time))

@@ -13,6 +13,7 @@ from survacc.inputs.times import TICKS_PER_SECOND
 
 FILL_OR_FILTER = "Fill them in, or filter those rows out."
 _ROUND_OFF = 1e-12
+_BITS_OF_ONE = np.float64(1).view(np.uint64)
 
 
 def refuse_rows(label: str, found: str, count: int, remedy: str) -> NoReturn:
@@ -122,8 +123,15 @@ def read_weights(series: pl.Series, label: str, groups: Ints | None = None) -> F
     return values
 
 
+def are_probabilities(values: Floats) -> bool:
+    """Whether all lie from +0 to 1. As an integer, a negative number or NaN is greater than 1."""
+    return bool(values.view(np.uint64).max(initial=0) <= _BITS_OF_ONE)
+
+
 def check_probabilities(values: Floats, label: str, remedy: str) -> Floats:
     """Values in [0, 1]. Round-off past either end is cut off."""
+    if are_probabilities(values):
+        return values
     low, high = check_finite(values, label)
     if low < -_ROUND_OFF or high > 1 + _ROUND_OFF:
         count = np.count_nonzero((values < -_ROUND_OFF) | (values > 1 + _ROUND_OFF))

@@ -44,7 +44,7 @@ class Cohort:
     @cached
     def has_clusters(self) -> bool:
         """Whether any subject has several rows."""
-        return self.subject is not None and np.count_nonzero(self.has_subject) < len(self)
+        return self.subject is not None and int(np.count_nonzero(self.has_subject)) < len(self)
 
     @property
     def is_weighted(self) -> bool:
@@ -56,9 +56,21 @@ class Cohort:
         return self.weight if self.is_weighted else unit_weights(len(self), np.uint8)
 
     @cached
+    def places(self) -> Ints:
+        """The reverse of `rows`, as far as those reach: -1 for a row that is not in the cohort."""
+        return kernels.sums.examples(self.rows, self.rows.max(initial=-1) + 1, absent=-1)
+
+    @cached
     def sizes(self) -> Ints:
         """Rows per group."""
         return self.group_bounds[1:] - self.group_bounds[:-1]
+
+    @cached
+    def last_time(self) -> Floats:
+        """Per group without strata, when follow-up ends; -inf in an empty one."""
+        if len(self) == 0:
+            return np.full(self.n_groups, -np.inf)
+        return np.where(self.sizes > 0, self.time[self.group_bounds[1:] - 1], -np.inf)
 
     @cached
     def counts(self) -> Ints:

@@ -28,8 +28,9 @@ def column(given: Column, argument: str = "column") -> pl.Expr:
 
 
 def frame_of(columns: Iterable[pl.Series]) -> pl.DataFrame:
-    """Columns under their own names. Given a list, polars would rename one that is called ""."""
-    return pl.DataFrame({series.name: series for series in columns})
+    """Columns of one length, under their own names. The constructor renames one called ""."""
+    first, *others = columns
+    return first.to_frame().hstack(others)
 
 
 def listed(given: Any) -> list[Any]:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate, islice
 from typing import TypeAlias
 
 import numpy as np
@@ -18,6 +18,7 @@ from survacc.inputs.columns import frame_of, quoted
 from survacc.inputs.selection import GROUP_KEY, Field, Selection
 from survacc.inputs.step_curve import StepCurve
 from survacc.inputs.times import ROUND_OFF, as_series, time_literal
+from survacc.threads import thread_map
 
 Curve: TypeAlias = Callable[[pl.Expr], pl.Expr]
 
@@ -25,6 +26,7 @@ Curve: TypeAlias = Callable[[pl.Expr], pl.Expr]
 _TIME, _GROUP, _SCORE = "\x00time", "\x00group", "\x00score"
 # Curves from single-precision networks wobble by this much where they are flat.
 _WOBBLE = 1e-6
+_CHUNK = 1 << 18
 _HOW_TO_WRITE = (
     "A curve takes a time expression and gives a polars expression, as "
     "`lambda t: (-pl.col('rate') * t).exp()` does. Wrap an array of predictions in `survacc.curve`."
@@ -40,7 +42,9 @@ class CurveField:
 
     label: str
     inputs: Sequence[Field]
-    fixed: Mapping[float, pl.Expr]  # the curve at times that all rows share
+    shared_times: Sequence[float]  # at which all rows are read
+    fixed: Mapping[float, pl.Expr]  # the curve at those times
+    steps: StepCurve | None  # in place of those, a table to look them up in
     varying: pl.Expr  # the curve at each row's own time
     covers: pl.Expr | None
     round_off: float  # the relative distance within which the curve takes a time for a step's
@@ -76,17 +80,25 @@ class CurveField:
             score, curve = curve.with_stored_score(_SCORE)
             inputs.append(selection.add(score, argument, _SCORE))
             varying = curve(pl.col(_TIME))
-        fixed = {time: curve(time_literal(time, is_duration)) for time in times}
+        steps = curve if isinstance(curve, StepCurve) else None
+        fixed = {} if steps else {time: curve(time_literal(time, is_duration)) for time in times}
         round_off = max(getattr(curve, "round_off", 0.0), ROUND_OFF)
-        return cls(label, inputs, fixed, varying, covers, round_off)
+        return cls(label, inputs, times, fixed, steps, varying, covers, round_off)
 
     def at(self, frame: pl.DataFrame, cohort: Cohort, times: Floats) -> Floats:
         """Each cohort row's value (NaN for null) at its own time, or at the one time given."""
-        if len(times) == 1 and times[0] in self.fixed:
-            return self._evaluate(frame, cohort, self.fixed[times[0]], None)
+        if len(times) == 1 and times[0] in self.shared_times:
+            return self.of_rows(self.at_shared(frame, cohort, [times[0]])[0], cohort)
         # A Float32 time may lie just under the step that it stands for.
         slack = cohort.tolerance if cohort.tolerance > ROUND_OFF else 0
         return self._evaluate(frame, cohort, self.varying, times * (1 + slack))
+
+    def at_shared(self, frame: pl.DataFrame, cohort: Cohort, times: list[float]) -> list[pl.Series]:
+        """The whole frame's values at each of some `shared_times`."""
+        if self.steps is None:
+            return self._columns(frame, cohort, [self.fixed[time] for time in times], None)
+        table = self._columns(frame, cohort, self.steps.expressions, None)
+        return self.steps.at_each(table, as_series("", np.array(times), cohort.is_duration))
 
     def just_before(self, frame: pl.DataFrame, cohort: Cohort, times: Floats) -> Floats:
         """Left limits of a curve that starts at 1."""
@@ -106,6 +118,8 @@ class CurveField:
     def checked(self, values: Floats, needed: Bools | None = None) -> Floats:
         """Probabilities, with 1 in the rows that are not needed."""
         values = values if needed is None else np.where(needed, values, 1.0)
+        if checks.are_probabilities(values):
+            return values
         names = quoted([field.name for field in self.inputs if field.name != _SCORE])
         checks.check_finite(
             values, self.label, f"Check the columns that it reads ({names}) for nulls."
@@ -121,11 +135,11 @@ class CurveField:
         return np.minimum(ratio, 1, out=ratio)
 
     def _evaluate(
-        self, frame: pl.DataFrame, cohort: Cohort, expression: pl.Expr, times: Floats | None
+        self, frame: pl.DataFrame, cohort: Cohort, expression: pl.Expr, times: Floats
     ) -> Floats:
-        return self.of_rows(self.columns(frame, cohort, [expression], times)[0], cohort)
+        return self.of_rows(self._columns(frame, cohort, [expression], times)[0], cohort)
 
-    def columns(
+    def _columns(
         self, frame: pl.DataFrame, cohort: Cohort, expressions: list[pl.Expr], times: Floats | None
     ) -> list[pl.Series]:
         """Some of this curve's expressions on the whole frame, as one query."""
@@ -138,18 +152,30 @@ class CurveField:
             columns.append(frame.get_column(GROUP_KEY).alias(_GROUP))
             expressions = [expression.over(_GROUP) for expression in expressions]
         named = (each.name.suffix(f" {k}") for k, each in enumerate(expressions))
+        inputs = frame_of(columns)
+        if len(expressions) == 1 and frame.height >= 2 * _CHUNK:
+            # polars shares out expressions among its threads, or else a frame's chunks.
+            inputs = pl.concat(inputs.iter_slices(_CHUNK), rechunk=False)
         # Only a lazy query computes what the expressions have in common just once.
-        result = frame_of(columns).lazy().select(named).collect(engine="in-memory")
+        result = inputs.lazy().select(named).collect(engine="in-memory")
         if result.width != len(expressions) or result.height not in (1, frame.height):
             shape = result.height, result.width // len(expressions)
             raise InputError(f"{self.label} must give one value per row, got shape {shape}.")
         return result.get_columns()
 
     def of_rows(self, column: pl.Series, cohort: Cohort) -> Floats:
-        values = checks.as_floats(column, self.label)
-        if len(values) == 1:
-            return np.full(len(cohort), values[0])
-        return kernels.sums.take(values, cohort.rows)
+        if len(column) == 1:
+            return np.full(len(cohort), checks.as_floats(column, self.label)[0])
+        # Reading the column in its own order needs no copy of it, and is quick for tied times.
+        values, places, chunks = np.empty(len(cohort)), cohort.places, column.get_chunks()
+
+        def put(piece: tuple[pl.Series, int]) -> None:
+            chunk, start = piece
+            kernels.sums.put(checks.as_floats(chunk, self.label), places[start:], values)
+
+        starts = accumulate(map(len, chunks), initial=0)
+        list(thread_map(put, zip(chunks, starts, strict=False), rows=len(column) // len(chunks)))
+        return values
 
 
 class CurveBatches:
@@ -170,8 +196,7 @@ class CurveBatches:
                 ahead = list(islice(self._unread, max(self._size - 1 - len(self._ready), 0)))
                 for each in ahead:
                     del self._unread[each]
-                expressions = [self._curve.fixed[each] for each in (time, *ahead)]
-                columns = self._curve.columns(self._frame, self._cohort, expressions, None)
+                columns = self._curve.at_shared(self._frame, self._cohort, [time, *ahead])
                 self._ready.update(zip((time, *ahead), columns, strict=True))
             column = self._ready.pop(time)
         return self._curve.of_rows(column, self._cohort)

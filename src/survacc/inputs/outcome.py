@@ -90,7 +90,7 @@ class Outcome:
             tolerance = max(tolerance, round_off(self.entry.read(frame).dtype))
 
         n = len(time)
-        order, ordered = kernels.sorting.sort(time, strata.codes)
+        order, ordered = kernels.sorting.sort(time, strata.codes, status)
         take = kernels.sums.take
         group_bounds = groups.bounds(n)
         bounds = strata.bounds(n) if self.strata else group_bounds

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from survacc.errors import InputError
-from survacc.inputs.columns import Column, Columns, Frame, column, listed, quoted
+from survacc.inputs.columns import Column, Columns, Frame, column, frame_of, listed, quoted
 from survacc.threads import polars_threads
 
 MAX_ROWS = 2**31 - 1
@@ -181,7 +181,11 @@ class Selection:
         """The selected columns, now."""
         assert self.source is not None
         with self._naming_missing_columns():
-            selected = self.source.select(self.expressions)
+            source, named = self.source, self._named
+            if isinstance(source, pl.DataFrame) and 0 < len(named) == len(self.expressions):
+                # A query would take a fifth of the time of a small job.
+                return frame_of(source.get_column(name).alias(named[name]) for name in named)
+            selected = source.select(self.expressions)
             return within_limit(
                 selected.collect() if isinstance(selected, pl.LazyFrame) else selected
             )

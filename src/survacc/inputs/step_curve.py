@@ -60,6 +60,16 @@ class StepCurve:
         values = tuple(item.alias(str(k)) for k, item in enumerate(found))
         return replace(self, _values=values, _initial=initial)
 
+    @property
+    def expressions(self) -> list[pl.Expr]:
+        """The columns of predictions."""
+        return list(self._values)
+
+    def at_each(self, table: list[pl.Series], times: pl.Series) -> list[pl.Series]:
+        """The curve at each of some times, from the columns that its `expressions` gave."""
+        self._check(table)
+        return [pl.Series(self._at_steps(table, step)) for step in self._steps(times)[:, None]]
+
     def _steps(self, when: pl.Series) -> Ints:
         """The step that holds each time: -1 before the first, and one too many past the last."""
         self._times.check_unit(when.dtype == pl.Duration, "The time at which the curve is read")
@@ -70,17 +80,24 @@ class StepCurve:
         return steps
 
     def _look_up(self, table: pl.Series, when: pl.Series) -> pl.Series:
-        columns = self._checked(table.struct.unnest().get_columns())
-        steps, last = self._steps(when), len(self._times.values) - 1
-        self._check_direction(columns)
+        columns = table.struct.unnest().get_columns()
+        self._check(columns)
+        return pl.Series(self._at_steps(columns, self._steps(when)), nan_to_null=True)
+
+    def _at_steps(self, columns: list[pl.Series], steps: Ints) -> Floats:
+        low, high, last = steps.min(initial=0), steps.max(initial=0), len(self._times.values) - 1
         values = _at(columns, steps.clip(0, last))
-        if steps.min(initial=0) < 0:
+        if low < 0:
             is_flat_or_falls = _at(columns, np.array([last])) <= values
             initial = is_flat_or_falls if self._initial is None else self._initial
             values = np.where((steps < 0) & (values == values), initial, values)
-        if steps.max(initial=0) > last:
+        if high > last:
             values = np.where(steps > last, np.nan, values)
-        return pl.Series(values, nan_to_null=True)
+        return values
+
+    def _check(self, columns: list[pl.Series]) -> None:
+        self._check_count(columns)
+        self._check_direction(columns)
 
     def _check_direction(self, columns: list[pl.Series]) -> None:
         """Predictions made time by time may wobble, but many rows cannot all run the wrong way."""
@@ -94,17 +111,16 @@ class StepCurve:
                 "as `survival=`, and cumulative incidence as `risk=`."
             )
 
-    def _checked(self, columns: list[pl.Series]) -> list[pl.Series]:
+    def _check_count(self, columns: list[pl.Series]) -> None:
         count, dtype = len(self._times.values), columns[0].dtype
         remedy = "Give one value per time."
         if len(columns) == 1 and dtype == pl.List:
             if wrong := int((columns[0].list.len() != count).sum()):
                 checks.refuse_rows("The curve", f"other than {count} values", wrong, remedy)
-            return columns
+            return
         found = dtype.size if len(columns) == 1 and isinstance(dtype, pl.Array) else len(columns)
         if found != count:
             raise InputError(f"The curve has {found} values per row and {count} `times`. {remedy}")
-        return columns
 
 
 def _at(columns: list[pl.Series], steps: Ints) -> Floats:

@@ -7,10 +7,11 @@ Time plays no part, so a histogram over the ranks is enough.
 import numpy as np
 
 from survacc.arrays import Floats, Ints
-from survacc.kernels.compiled import kernel, span
-from survacc.kernels.fetching import prefetch
+from survacc.kernels.compiled import inner, kernel, span
+from survacc.kernels.fetching import prefetch, upcoming
+from survacc.kernels.sums import highest
 
-_AHEAD = np.uint64(32)
+_SLOTS_IN_CACHE = 1 << 15
 
 
 @kernel
@@ -27,31 +28,22 @@ def share_ranked_right(
     """Per group, that share and the weight of all pairs. No row is paired with itself.
 
     Unless `exposure` is empty, also each row's mass times the share's derivative by that mass.
-    `histogram` has room for two numbers per rank.
+    `histogram` has two numbers per rank.
     """
     for g in range(len(bounds) - 1):
-        top = 0
-        for i in span(bounds[g], bounds[g + 1]):
-            top = ranks[i] if ranks[i] > top else top
-        for slot in span(0, 2 * top + 2):
+        start, stop = bounds[g], bounds[g + 1]
+        slots = len(histogram) if len(bounds) == 2 else 2 * highest(ranks[start:stop]) + 2
+        for slot in span(0, slots):
             histogram[slot] = 0.0
-        own, last = 0.0, np.uint64(bounds[g + 1] - 1)
-        for i in span(bounds[g], bounds[g + 1]):
-            prefetch(histogram, 2 * ranks[min(i + _AHEAD, last)])
-            if is_case.itemsize == 1:  # wholly a case or wholly a control
-                histogram[np.uint64(2 * ranks[i] + 1 - np.int64(is_case[i]))] += mass[i]
-                continue
-            case = mass[i] * is_case[i]
-            histogram[np.uint64(2 * ranks[i])] += case
-            histogram[np.uint64(2 * ranks[i] + 1)] += mass[i] - case
-            own += case * (mass[i] - case)
-
-        # Each rank's slots become the weight of cases and of controls below it, ties at half.
+        rows = ranks[start:stop], mass[start:stop], is_case[start:stop]
+        own = _tally(*rows, histogram, slots > _SLOTS_IN_CACHE)
         cases = controls = earned = 0.0
-        for rank in range(top + 1):
+        for rank in range(slots // 2):
             case, control = histogram[2 * rank], histogram[2 * rank + 1]
-            histogram[2 * rank] = cases + 0.5 * case
-            histogram[2 * rank + 1] = controls + 0.5 * control
+            if len(exposure):
+                # The slots become the weight of cases and of controls below, ties at half.
+                histogram[2 * rank] = cases + 0.5 * case
+                histogram[2 * rank + 1] = controls + 0.5 * control
             earned += case * (controls + 0.5 * control)
             cases += case
             controls += control
@@ -62,11 +54,28 @@ def share_ranked_right(
         share[g], possible[g] = auc, pairs
 
         if len(exposure):
-            for i in span(bounds[g], bounds[g + 1]):
-                prefetch(histogram, 2 * ranks[min(i + _AHEAD, last)])
+            for i in span(start, stop):
+                prefetch(histogram, 2 * upcoming(ranks, i))
                 case = mass[i] * is_case[i]
                 control = mass[i] - case
                 as_case = histogram[np.uint64(2 * ranks[i] + 1)] - auc * controls
                 as_control = (1 - auc) * cases - histogram[np.uint64(2 * ranks[i])]
                 with_itself = case * control * (1 - 2 * auc)
                 exposure[i] = (case * as_case + control * as_control - with_itself) * (1 / pairs)
+
+
+@inner
+def _tally(ranks: Ints, mass: Floats, is_case: np.ndarray, histogram: Floats, far: bool) -> float:
+    """Add the rows to the histogram, and give the weight of their pairs with themselves."""
+    own = 0.0
+    for i in range(len(ranks)):
+        if far:
+            prefetch(histogram, 2 * upcoming(ranks, i))
+        if is_case.itemsize == 1:  # wholly a case or wholly a control
+            histogram[np.uint64(2 * ranks[i] + 1 - np.int64(is_case[i]))] += mass[i]
+            continue
+        case = mass[i] * is_case[i]
+        histogram[np.uint64(2 * ranks[i])] += case
+        histogram[np.uint64(2 * ranks[i] + 1)] += mass[i] - case
+        own += case * (mass[i] - case)
+    return own

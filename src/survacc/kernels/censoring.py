@@ -41,19 +41,21 @@ def weigh(
     status: Ints,
     inverse: Floats,
     shared: bool,
+    low: int,
+    high: int,
     mass: Floats,
     is_case: Bools,
 ) -> None:
-    """1 / G(min(time, end)-), or 0 for a row censored inside the window.
+    """1 / G(min(time, end)-), or 0 if censored inside the window, for the rows `low:high`.
 
     Rows from `stops[g]` on outlast it. If G is `shared`, the first of them has the value for all.
     """
     for g in range(len(bounds) - 1):
-        for i in span(bounds[g], stops[g]):
+        for i in span(max(bounds[g], low), min(stops[g], high)):
             mass[i] = inverse[i] * (status[i] <= COMPETING)
             is_case[i] = status[i] == CASE
         at_end = inverse[stops[g]] if stops[g] < bounds[g + 1] else 0.0
-        for i in span(stops[g], bounds[g + 1]):
+        for i in span(max(stops[g], low), min(bounds[g + 1], high)):
             mass[i] = at_end if shared else inverse[i]
             is_case[i] = False
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from operator import call
+from typing import Any
 
 import numpy as np
 
@@ -46,8 +47,10 @@ class PartialLikelihood:
         self._x = np.empty((terms, size))
         self.centre, self.reach, self._observed = np.empty((3, terms))
         gather = partial(self._gather, sample.matrix, sample.rows.astype(np.intp))
-        tasks = [partial(RiskSets.of, sample), *(partial(gather, j) for j in self._parts)]
-        self._sets, *_ = thread_map(call, tasks, rows=size)
+        tasks: list[Callable[[], Any]] = [partial(RiskSets.of, sample)]
+        tasks += [partial(gather, part) for part in self._parts]
+        sets, *_ = thread_map(call, tasks, rows=size)
+        self._sets: RiskSets = sets
         self._step_weight = self._tie_means(self._event_weight)
 
         self._risk, self._exposure = np.empty(size), np.empty(size)
@@ -163,12 +166,12 @@ class PartialLikelihood:
         self._by_term(fill)
         return scores
 
-    def _sum(self, x: Floats, out: Floats) -> None:
+    def _sum(self, x: np.ndarray, out: Floats) -> None:
         self._sets.sum(self._efron, self._changing_risk, x, out)
 
     def _expose(self, steps: Floats, cumulative: Floats, out: Floats) -> None:
         cox_sweeps.cumulate(self.event_bounds, steps, cumulative)
-        rows = self._sets.since, self._sets.until, self._risk, out
+        rows: tuple[Any, ...] = self._sets.since, self._sets.until, self._risk, out
         in_slices(lambda part: cox_sweeps.exposures(cumulative, *(x[part] for x in rows)), len(out))
         cox_sweeps.leave_early(self._sets.ties, self._efron, self._risk, steps, out)
 

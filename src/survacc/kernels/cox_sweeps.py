@@ -14,8 +14,8 @@ import numpy as np
 
 from survacc.arrays import Bools, Floats, Ints
 from survacc.kernels.compiled import kernel, span
-from survacc.kernels.sums import add_exactly
 from survacc.kernels.fetching import fetch_ahead, prefetch
+from survacc.kernels.sums import add_exactly
 
 
 @kernel
@@ -189,8 +189,8 @@ def finish_residuals(
     for i in range(len(x)):
         out[i] -= x[i] * exposure[i]
     for event in range(len(events)):
-        i = np.uint64(events[event])
-        out[i] += weight[event] * (x[i] - means[event])
+        row = np.uint64(events[event])
+        out[row] += weight[event] * (x[row] - means[event])
 
 
 @kernel

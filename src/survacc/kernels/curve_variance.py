@@ -18,8 +18,8 @@ import numpy as np
 
 from survacc.arrays import CASE, COMPETING, Floats, Ints
 from survacc.kernels.compiled import inner, kernel, span
-from survacc.kernels.sums import add_exactly
 from survacc.kernels.fetching import prefetch
+from survacc.kernels.sums import add_exactly
 
 Triple: TypeAlias = tuple[float, float, float]
 # Σ u², Σ u b, Σ v², Σ v u, Σ v b, and Σ b² in two parts.

@@ -35,6 +35,12 @@ prefetch = intrinsic(_prefetch)
 
 
 @inner
+def upcoming(positions: Ints, i: Any) -> Any:
+    """The position that a loop, now at `positions[i]`, will reach shortly."""
+    ahead: Any = np.int64(i) + _AHEAD
+    return positions[np.uint64(min(ahead, len(positions) - 1))]
+
+
+@inner
 def fetch_ahead(values: np.ndarray, positions: Ints, i: int) -> None:
-    """In a loop that is at `values[positions[i]]`, fetch what it will reach shortly."""
-    prefetch(values, positions[np.uint64(min(np.int64(i) + _AHEAD, len(positions) - 1))])
+    prefetch(values, upcoming(positions, i))

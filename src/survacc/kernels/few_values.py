@@ -3,13 +3,14 @@
 import numpy as np
 
 from survacc.arrays import Floats, Ints
-from survacc.kernels.compiled import kernel
+from survacc.kernels.compiled import inner, kernel
 
 # Fewer rows sort quickly as they are, and more values would overflow the processor's cache.
 _MIN_ROWS = 20_000
 _MAX_VALUES = 1 << 15
 _ROWS_PER_VALUE = 16
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_MINUS_ZERO = np.uint64(1 << 63)
 
 
 def coded(values: Floats) -> tuple[Ints, Ints, Floats] | None:
@@ -26,9 +27,10 @@ def coded(values: Floats) -> tuple[Ints, Ints, Floats] | None:
     count = _code(values.view(np.uint64), shift, table, found, codes)
     if count < 0:
         return None
-    # This also joins 0.0 and -0.0, whose bits differ.
-    distinct, ranks = np.unique(found[:count].view(np.float64), return_inverse=True)
-    return codes, ranks.astype(np.int32), distinct
+    distinct = found[:count].view(np.float64)
+    order, ranks = distinct.argsort(), np.empty(count, np.int32)
+    ranks[order] = np.arange(count)
+    return codes, ranks, distinct[order]
 
 
 @kernel
@@ -36,13 +38,14 @@ def _code(bits: Ints, shift: np.uint64, table: Ints, found: Ints, codes: Ints) -
     """Number the values as they first appear, in a hash table. -1 once `found` is full."""
     count, last_slot = 0, np.uint64(len(table) - 1)
     for i in range(len(bits)):
-        slot = (bits[i] ^ bits[i] >> np.uint64(32)) * _GOLDEN >> shift
-        while table[slot] >= 0 and found[np.uint32(table[slot])] != bits[i]:
+        key = bits[i] if bits[i] != _MINUS_ZERO else np.uint64(0)
+        slot = (key ^ key >> np.uint64(32)) * _GOLDEN >> shift
+        while table[slot] >= 0 and found[np.uint32(table[slot])] != key:
             slot = (slot + np.uint64(1)) & last_slot
         if table[slot] < 0:
             if count == len(found):
                 return -1
-            table[slot], found[count] = count, bits[i]
+            table[slot], found[count] = count, key
             count += 1
         codes[i] = table[slot]
     return count
@@ -50,16 +53,28 @@ def _code(bits: Ints, shift: np.uint64, table: Ints, found: Ints, codes: Ints) -
 
 @kernel
 def order_by_counting(
-    codes: Ints, ranks: Ints, groups: Ints, n_ranks: int, ends: Ints, order: Ints
+    codes: Ints, ranks: Ints, groups: Ints, minor: Ints, ends: Ints, order: Ints
 ) -> None:
-    """The order by group (if any) and rank. `ends` starts at 0, with a slot for each such pair."""
-    for is_placing in range(2):
-        for i in range(len(codes)):
-            slot = np.uint64(ranks[codes[i]] + (groups[i] * n_ranks if len(groups) else 0))
-            if is_placing:
-                order[np.uint32(ends[slot])] = i
-            ends[slot] += 1
-        if not is_placing:
-            start = 0
-            for pair in range(len(ends)):
-                start, ends[pair] = start + ends[pair], start
+    """The order by group, rank and `minor` key. Without groups or that key, those are empty.
+
+    `ends` starts at 0, and has a slot for each combination of the three.
+    """
+    _, n_ranks, n_minor = ends.shape
+    slots = ends.reshape(-1)
+    for i in range(len(codes)):
+        slots[_slot(codes, ranks, groups, minor, n_ranks, n_minor, i)] += 1
+    start = 0
+    for slot in range(len(slots)):
+        start, slots[slot] = start + slots[slot], start
+    for i in range(len(codes)):
+        own = _slot(codes, ranks, groups, minor, n_ranks, n_minor, i)
+        order[np.uint32(slots[own])] = i
+        slots[own] += 1
+
+
+@inner
+def _slot(
+    codes: Ints, ranks: Ints, groups: Ints, minor: Ints, n_ranks: int, n_minor: int, i: int
+) -> np.uint64:
+    major = ranks[codes[i]] + (groups[i] * n_ranks if len(groups) else 0)
+    return np.uint64(major * n_minor + minor[i] if len(minor) else major)

@@ -18,9 +18,11 @@ def settle_ties(
             # Measuring from the first of a run keeps densely packed times from chaining into one.
             reach = time[first] * (1 + tolerance)
             stop = first + 1
+            is_settled = True
             while stop < end and time[np.uint64(stop)] <= reach:
+                is_settled &= status[np.uint64(stop)] >= status[np.uint64(stop - 1)]
                 stop += 1
-            if stop - first > 1:
+            if not is_settled or time[np.uint64(stop - 1)] != time[first]:
                 cases = events = first
                 earliest = time[first]
                 for i in span(first, stop):

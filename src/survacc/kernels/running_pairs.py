@@ -5,6 +5,8 @@ from both ends towards its fullest moment: forward, rows join as they enter and 
 backward, the reverse. Without late entry the fullest moment is the first, and nobody leaves.
 """
 
+import math
+
 import numpy as np
 
 from survacc.arrays import Floats, Ints
@@ -79,7 +81,7 @@ def sweep(
             if entry > row:
                 changes = step * (row + entry - 2 * origin)
                 strain = max(strain, (peak / mass) ** 4 * changes)
-    return strain**0.25
+    return math.pow(strain, 0.25)
 
 
 @inner

@@ -7,19 +7,24 @@ only in the dropped bits are put right afterwards.
 
 import numpy as np
 
-from survacc.arrays import Floats, Ints
+from survacc.arrays import CENSORED, Floats, Ints
 from survacc.kernels import few_values
 from survacc.kernels.compiled import inner, kernel, read_only
 from survacc.kernels.fetching import fetch_ahead
 from survacc.kernels.sums import take
 from survacc.threads import slices, thread_count, thread_map
 
-_NO_GROUPS = np.empty(0, np.int32)
+_NO_GROUPS, _NO_STATUS = np.empty(0, np.int32), np.empty(0, np.int8)
 _MOVES_PER_ROW = 4
 
 
-def sort(values: Floats, groups: Ints | None = None) -> tuple[Ints, Floats]:
-    """The order (int32) that sorts finite values by group (int32), then value; and those values."""
+def sort(
+    values: Floats, groups: Ints | None = None, status: Ints = _NO_STATUS
+) -> tuple[Ints, Floats]:
+    """The order (int32) that sorts finite values by group (int32), then value; and those values.
+
+    Equal values are in order of `status` (int8) only where that costs nothing.
+    """
     n = len(values)
     if n == 0:
         return np.empty(0, np.int32), np.empty(0)
@@ -28,9 +33,11 @@ def sort(values: Floats, groups: Ints | None = None) -> tuple[Ints, Floats]:
     groups = _NO_GROUPS if groups is None else groups
     if (few := few_values.coded(values)) and n_groups * len(few[2]) <= n:
         codes, ranks, distinct = few
-        ends = np.zeros(n_groups * len(distinct), np.int32)
-        few_values.order_by_counting(codes, ranks, groups, len(distinct), ends, order)
-        return order, np.tile(distinct, n_groups).repeat(np.diff(ends, prepend=0))
+        ends = np.zeros((n_groups, len(distinct), CENSORED + 1 if len(status) else 1), np.int32)
+        few_values.order_by_counting(codes, ranks, groups, status, ends, order)
+        counts = ends[:, :, -1].flatten()
+        counts[1:] -= counts[:-1]
+        return order, distinct[None].repeat(n_groups, axis=0).repeat(counts)
 
     ordered, row_bits = np.empty(n), n.bit_length()
     value_bits = 63 - row_bits - (n_groups - 1).bit_length()

@@ -16,6 +16,12 @@ def take(values: np.ndarray, positions: Ints, out: np.ndarray | None = None) -> 
     return taken
 
 
+def put(values: Floats, places: Ints, out: Floats) -> None:
+    """`out[places] = values`, leaving out the values whose place is negative or not listed."""
+    values = read_only(values)
+    in_slices(lambda part: _put(values[part], places[part], out), min(len(values), len(places)))
+
+
 def is_among(numbers: Ints, count: int) -> Bools:
     """For each number up to `count`, whether it occurs."""
     found = np.zeros(count, np.bool_)
@@ -23,9 +29,9 @@ def is_among(numbers: Ints, count: int) -> Bools:
     return found
 
 
-def examples(numbers: Ints, count: int) -> Ints:
-    """For each number up to `count`, a position (int32) at which it occurs, or else 0."""
-    positions = np.zeros(count, np.int32)
+def examples(numbers: Ints, count: int, absent: int = 0) -> Ints:
+    """For each number up to `count`, a position (int32) at which it occurs, or else `absent`."""
+    positions = np.full(count, absent, np.int32)
     _locate(numbers, positions)
     return positions
 
@@ -52,6 +58,14 @@ def add_exactly(total: float, lost: float, term: float) -> tuple[float, float]:
     return rounded, lost + ((total - (rounded - kept)) + (term - kept))
 
 
+@inner
+def highest(ranks: Ints) -> int:
+    top = np.int32(0)
+    for i in range(len(ranks)):
+        top = max(ranks[i], top)
+    return np.int64(top)  # type: ignore[return-value]
+
+
 @kernel
 def centre(bounds: Ints, weight: Floats, mean: Floats, total: Floats, terms: Floats) -> None:
     """Turn the terms of each group's weighted mean into their influence on it, in place."""
@@ -69,6 +83,14 @@ def _take(values: np.ndarray, positions: Ints, taken: np.ndarray) -> None:
 
 
 @kernel
+def _put(values: Floats, places: Ints, out: Floats) -> None:
+    for i in range(len(places)):
+        fetch_ahead(out, places, i)
+        if places[i] >= 0:
+            out[np.uint32(places[i])] = values[i]
+
+
+@kernel
 def _mark(numbers: Ints, found: Bools) -> None:
     for i in range(len(numbers)):
         found[np.uint64(numbers[i])] = True
@@ -77,6 +99,7 @@ def _mark(numbers: Ints, found: Bools) -> None:
 @kernel
 def _locate(numbers: Ints, positions: Ints) -> None:
     for i in range(len(numbers)):
+        fetch_ahead(positions, numbers, i)
         positions[np.uint32(numbers[i])] = i
 
 

@@ -18,6 +18,7 @@ from numba.extending import intrinsic
 from survacc.arrays import Ints
 from survacc.kernels.compiled import inner, span
 from survacc.kernels.fetching import address_of, prefetch
+from survacc.kernels.sums import highest
 
 # How many rows ahead a sweep asks for its leaves. A large tree lies outside the cache.
 LOOKAHEAD = 16
@@ -68,14 +69,6 @@ def _add_to_node(_: Any, tree: Any, node: Any, step: Any, weight: Any) -> Any:
 
 
 add_to_node = intrinsic(_add_to_node)
-
-
-@inner
-def highest(ranks: Ints) -> int:
-    top = np.int32(0)
-    for i in range(len(ranks)):
-        top = max(ranks[i], top)
-    return np.int64(top)  # type: ignore[return-value]
 
 
 @inner

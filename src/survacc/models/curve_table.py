@@ -1,6 +1,6 @@
 """A table of numbers that are read off each group's Kaplan-Meier curve."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -63,7 +63,7 @@ def curve_table(
                 return pl.Series(name, dtype=pl.Float64).clear(len(time))
             return pl.Series(name, numbers[name][shown], nan_to_null=True)
 
-        columns = thread_map(column, names, rows=len(time))
+        columns: Iterable[pl.Series] = thread_map(column, names, rows=len(time))
         return frame_of([*keys, as_series("time", time, cohort.is_duration), *columns])
 
     def schema(selected: pl.Schema) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from survacc.arrays import Floats, Ints
 from survacc.inputs.cohort import Cohort
-from survacc.scoring.estimate import Estimate, Note, Request
+from survacc.scoring.estimate import Estimate, Note, Request, applying
 from survacc.scoring.job import Job
 from survacc.scoring.pointwise import pointwise_std_error
 from survacc.scoring.scores import Scores
@@ -117,11 +117,9 @@ class Assessment:
             with np.errstate(all="ignore"):
                 for e, estimate in enumerate(baseline if p == self.reference else estimates(p)):
                     statistic = estimate.statistic
-                    light = replace(
-                        estimate, statistic=Statistic(statistic.value), influence_at=None
-                    )
-                    spread = std_error(statistic) if light.std_error is None else light.std_error
-                    found.append(Finding(light, horizon, n_events, spread))
+                    spread = estimate.std_error
+                    spread = std_error(statistic) if spread is None else spread
+                    found.append(Finding(_without_influence(estimate), horizon, n_events, spread))
                     if self.reference not in (None, p):
                         difference = statistic - baseline[e].statistic
                         found[-1].difference = difference.value
@@ -131,9 +129,17 @@ class Assessment:
                             found[-1].difference_std_error = paired
             return found
 
-        with np.errstate(all="ignore"):
-            baseline = [] if self.reference is None else list(estimates(self.reference))
+        baseline: list[Estimate] = []
+        if self.reference is not None:
+            with np.errstate(all="ignore"):
+                baseline = list(estimates(self.reference))
         return list(task_map(findings, range(self.n_predictions), rows=len(cohort)))
+
+
+def _without_influence(estimate: Estimate) -> Estimate:
+    if estimate.statistic.influence is None and estimate.influence_at is None:
+        return estimate
+    return replace(estimate, statistic=Statistic(estimate.statistic.value), influence_at=None)
 
 
 def _paired_std_error(cohort: Cohort, curve: Estimate, reference: Estimate) -> Floats:
@@ -149,11 +155,10 @@ def _blanked(estimate: Estimate, undefined: Sequence[Note], remarks: Sequence[No
     group, value = estimate.group, estimate.statistic.value
     reasons = [
         (why, where if group is None or isinstance(where, bool) else where[group])
-        for why, where in undefined
+        for why, where in applying(undefined)
     ]
-    reasons += [*estimate.undefined, ("the estimate is not finite", ~np.isfinite(value))]
-    reasons = [(why, where) for why, where in reasons if np.count_nonzero(where)]
-    if not (reasons or remarks or estimate.undefined):
+    reasons += applying([*estimate.undefined, ("the estimate is not finite", ~np.isfinite(value))])
+    if not (reasons or remarks):
         return estimate
     for _, where in reasons:
         value = np.where(where, np.nan, value)

@@ -4,12 +4,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+import numpy as np
+
 from survacc.arrays import Bools, Floats, Ints
 from survacc.intervals import Scale
 from survacc.scoring.statistic import Statistic
 
 # A text for the `note` column, and the points to which it applies.
 Note: TypeAlias = tuple[str, Bools | bool]
+
+
+def applying(notes: Sequence[Note]) -> list[Note]:
+    """The notes that apply to any point."""
+    return [note for note in notes if np.count_nonzero(note[1])]
 
 
 @dataclass(frozen=True)

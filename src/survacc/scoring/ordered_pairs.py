@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 
@@ -15,6 +16,7 @@ from survacc.threads import in_slices, thread_map
 _NO_ROWS = np.empty(0, np.int32)
 # Rows times levels of the tree. Less work than this is done before a second thread has started.
 _MIN_WORK_TO_HALVE = 350_000
+_PRECISION = 1e-9
 
 
 class OrderedPairs:
@@ -59,14 +61,6 @@ class OrderedPairs:
         totals = reduce(np.add, thread_map(sweep, stretches, rows=len(cohort)))
         self.earned, self.possible = map(cohort.pooled, totals)
 
-    @classmethod
-    def against_controls(cls, cohort: Cohort, ranks: Ints) -> "OrderedPairs":
-        """For each row with an event, its pairs with the controls at its time."""
-        # Under one status, all events of a time leave together, so none is another's control.
-        together = replace(cohort, status=np.maximum(cohort.status, COMPETING))
-        weight = cohort.weight_or_count
-        return cls(together, ranks, weight, weight, by_row=True)
-
     def surplus_as_first(self, share: Floats) -> Floats:
         """Takes over the memory of the sums by row, so it can be called once."""
         surplus, possible = self.row_earned, self.row_possible
@@ -94,6 +88,34 @@ class OrderedPairs:
         surplus = self.surplus_as_first(share)
         self.add_surplus_as_second(share, surplus)
         return surplus
+
+
+def against_controls(cohort: Cohort, ranks: Ints) -> tuple[Floats, Floats]:
+    """For each row with an event, what its pairs with the controls at its time earn and weigh."""
+    # Under one status, all events of a time leave together, so none is another's control.
+    together = replace(cohort, status=np.maximum(cohort.status, COMPETING))
+    weight = cohort.weight_or_count
+    parts = _exact_parts(weight) if cohort.is_weighted and cohort.entry else iter([weight])
+    pairs = OrderedPairs(together, ranks, weight, next(parts), by_row=True)
+    for part in parts:
+        more = OrderedPairs(together, ranks, weight, part, by_row=True)
+        pairs.row_earned += more.row_earned
+        pairs.row_possible += more.row_possible
+    return pairs.row_earned, pairs.row_possible
+
+
+def _exact_parts(weight: Floats) -> Iterator[Floats]:
+    """The weights as a sum of arrays, usually one, in each of which sums have no round-off.
+
+    Otherwise heavy rows that leave the tree would leave behind more than the light ones weigh.
+    """
+    rest = weight
+    while True:
+        unit = 4 * np.spacing(np.abs(rest).sum())
+        yield (part := np.rint(rest / unit) * unit)
+        rest = rest - part
+        if (np.abs(rest) <= _PRECISION * weight + 4 * np.spacing(0)).all():
+            return
 
 
 def _stretches(cohort: Cohort, n_ranks: int, entry_cost: float) -> list[tuple[int, int]]:

@@ -128,6 +128,8 @@ class Reading:
             values = self._batches.setdefault(curve, batches).at(start + window.horizon)
         else:
             values = curve.at(self.frame, self.cohort, self._per_row(window.end))
+        if not window.undefined and checks.are_probabilities(values):
+            return window, values
         window = self._noting_end(window, curve, values)
         return window, curve.checked(values, self._defined(window))
 

@@ -20,17 +20,21 @@ class Scores:
     _ranks: Ints | None = None
     precision: type[np.floating[Any]] = np.float64  # of the column that the values came from
 
+    @property
+    def as_given(self) -> Floats:
+        """`survival` if that is what was passed, or else `risk`."""
+        assert self._values is not None, "the job asked for ranks alone"
+        return self._values
+
     @cached
     def risk(self) -> Floats:
         """Higher means sooner. A probability, if that is what the job reads."""
-        assert self._values is not None, "the job asked for ranks alone"
-        return 1 - self._values if self.is_survival else self._values
+        return 1 - self.as_given if self.is_survival else self.as_given
 
     @property
     def survival(self) -> Floats:
         """1 - risk, without the loss of digits where it was given as such."""
-        assert self._values is not None, "the job asked for ranks alone"
-        return self._values if self.is_survival else 1 - self._values
+        return self.as_given if self.is_survival else 1 - self.as_given
 
     @property
     def cumulative_hazard(self) -> Floats:
@@ -50,10 +54,14 @@ class Scores:
     def ranks(self) -> Ints:
         """Ranks of the risk (int32), from 0 in each stratum. A subset of rows leaves gaps."""
         if self._ranks is None:
-            assert self._values is not None
             # 1 - S would round tiny chances of survival into ties.
-            self._ranks = kernels.sorting.dense_ranks(self._values, self.bounds, self.is_survival)
+            self._ranks = kernels.sorting.dense_ranks(self.as_given, self.bounds, self.is_survival)
         return self._ranks
+
+    @cached
+    def n_ranks(self) -> int:
+        """One more than the highest rank."""
+        return int(self.ranks.max(initial=0)) + 1
 
     @property
     def ordering(self) -> Ints | Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from survacc.arrays import Floats, Ints
 from survacc.inputs.times import as_series, time_dtype
 from survacc.intervals import NEGLIGIBLE, may_be_no_distance, p_value, wald_interval
 from survacc.scoring.assessment import Finding
-from survacc.scoring.estimate import Note
+from survacc.scoring.estimate import Note, applying
 from survacc.scoring.job import TIME
 from survacc.scoring.plan import Plan
 
@@ -74,22 +75,34 @@ def lay_out(
         order = np.lexsort((group, prediction, outer[group]))
         group = group[order]
 
-    labels = pl.Series(list(texts), dtype=pl.String)
-    columns = []
-    for name, dtype in dtypes(plan).items():
+    labels, columns = list(texts), []
+    for name, dtype in schema(plan, is_duration).items():
         pieces = [part.get(name, np.nan) for part in parts]
-        # Most columns hold one value, which is converted once.
-        is_constant = np.ndarray not in map(type, pieces) and len(set(pieces)) == 1
-        values = np.array(pieces[:1]) if is_constant else _joined(pieces, sizes)
-        values = values if order is None or is_constant else values[order]
-        if dtype is TIME:
-            series = as_series(name, values, is_duration)
-        elif dtype == pl.String:
-            series = (labels.slice(values[0], 1) if is_constant else labels[values]).alias(name)
+        if np.ndarray not in map(type, pieces) and len(set(pieces)) == 1:
+            one = _constant(name, labels[pieces[0]] if dtype == pl.String else pieces[0], dtype)
+            columns.append(one.new_from_index(0, len(group)))
+            continue
+        values = _joined(pieces, sizes)
+        values = values if order is None else values[order]
+        if dtype == pl.String:
+            columns.append(pl.Series(name, labels, dtype)[values])
         else:
-            series = pl.Series(name, values, nan_to_null=True).cast(dtype)
-        columns.append(series.new_from_index(0, len(group)) if is_constant else series)
+            columns.append(_numbers(name, values, dtype))
     return outer[group], columns
+
+
+@lru_cache(maxsize=256)
+def _constant(name: str, value: Any, dtype: Any) -> pl.Series:
+    """Most columns hold one value, often the same as before, and polars is slow to convert it."""
+    if dtype == pl.String:
+        return pl.Series(name, [value], dtype)
+    return _numbers(name, np.array([value]), dtype)
+
+
+def _numbers(name: str, values: np.ndarray, dtype: Any) -> pl.Series:
+    if dtype == pl.Duration:
+        return as_series(name, values, is_duration=True)
+    return pl.Series(name, values, nan_to_null=True).cast(dtype)
 
 
 def _side_by_side(
@@ -130,9 +143,11 @@ def _columns(plan: Plan, block: Block, texts: dict[str | None, int]) -> dict[str
     estimate, value = finding.estimate, finding.estimate.statistic.value
     group = np.arange(len(value)) if estimate.group is None else estimate.group
     labels = plan.predictions[block.prediction].name, estimate.metric, estimate.method
-    codes = [texts.setdefault(label, len(texts)) for label in labels]
+    prediction, metric, method = [texts.setdefault(label, len(texts)) for label in labels]
     columns = {
-        **dict(zip(("prediction", "metric", "method"), codes, strict=True)),
+        "prediction": prediction,
+        "metric": metric,
+        "method": method,
         "group": group,
         "landmark": np.nan if block.landmark is None else _per_point(block.landmark, group),
         "horizon": finding.horizon if finding.horizon < np.inf else np.nan,
@@ -189,12 +204,9 @@ def _notes(
     undefined: Sequence[Note], remarks: Sequence[Note], size: int, texts: dict[str | None, int]
 ) -> Ints | int:
     """Each point's note, as its number among `texts`: the first reason, or else all remarks."""
-    if not undefined and not remarks:
-        return 0
-    if not undefined and all(isinstance(where, bool) for _, where in remarks):
-        return texts.setdefault(
-            "; ".join(why for why, where in remarks if where) or None, len(texts)
-        )
+    undefined, remarks = applying(undefined), applying(remarks)
+    if not undefined and all(where is True for _, where in remarks):
+        return texts.setdefault("; ".join(why for why, _ in remarks) or None, len(texts))
     chosen = np.zeros(size, np.int64)
     for bit, (_, where) in enumerate(remarks):
         chosen += np.asarray(where, np.int64) << bit

@@ -8,6 +8,7 @@ from survacc import kernels
 from survacc.arrays import Bools, Floats, Ints
 from survacc.inputs.cohort import Cohort
 from survacc.scoring.statistic import Statistic
+from survacc.threads import in_slices
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +28,14 @@ class Weighting:
     def by_censoring(cls, cohort: Cohort, stops: Ints, known: Floats | None = None) -> "Weighting":
         mass, is_case = np.empty(len(cohort)), np.empty(len(cohort), np.bool_)
         inverse = cohort.inverse_censoring if known is None else known
-        kernels.censoring.weigh(
-            cohort.bounds, stops, cohort.status, inverse, known is None, mass, is_case
-        )
-        if cohort.is_weighted:
-            mass *= cohort.weight
+        rows = cohort.bounds, stops, cohort.status, inverse, known is None
+
+        def weigh(part: slice) -> None:
+            kernels.censoring.weigh(*rows, part.start, part.stop, mass, is_case)
+            if cohort.is_weighted:
+                mass[part] *= cohort.weight[part]
+
+        in_slices(weigh, len(cohort))
         return cls(cohort, mass, is_case, stops if known is None else None)
 
     @property

@@ -49,12 +49,7 @@ class Window:
 
     @cached
     def is_past_follow_up(self) -> Bools:
-        cohort = self.cohort
-        if len(cohort) == 0:
-            return np.ones(cohort.n_groups, np.bool_)
-        last: Floats = cohort.time[cohort.group_bounds[1:] - 1]
-        is_past: Bools = (cohort.sizes == 0) | (last < self.end * (1 - cohort.tolerance))
-        return is_past
+        return self.cohort.last_time < self.end * (1 - self.cohort.tolerance)
 
     @cached
     def weighting(self) -> Weighting:
@@ -86,7 +81,7 @@ class Window:
     @cached
     def _stops_and_cases(self) -> tuple[Ints, Ints]:
         cohort = self.cohort
-        stops, cases = np.empty((2, len(cohort.bounds) - 1), np.int64)
+        stops, cases = np.empty_like(cohort.bounds[1:]), np.empty_like(cohort.bounds[1:])
         ends = cohort.per_stratum(self.end)
         kernels.follow_up.window_stops(
             cohort.bounds, cohort.time, cohort.status, ends, cohort.tolerance, stops, cases
