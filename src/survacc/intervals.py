@@ -9,11 +9,14 @@ import numpy as np
 
 from survacc.arrays import Bools, Floats
 from survacc.errors import InputError
+from survacc.threads import thread_map
 
 Scale: TypeAlias = Literal["plain", "log", "logit", "log-log", "cloglog"]
 
 # A standard error below this is the round-off of one that is 0.
 NEGLIGIBLE = 1e-13
+# Intervals take many passes over their numbers, which are quicker while those stay in the cache.
+_PIECE = 1 << 15
 
 
 def check_confidence(confidence: object) -> None:
@@ -27,7 +30,20 @@ def wald_interval(
     value: Floats, std_error: Floats, confidence: float, scale: Scale
 ) -> tuple[Floats, Floats]:
     """The interval that is symmetric on `scale`. At the scale's edge it is the value itself."""
-    reach = NormalDist().inv_cdf((1 + confidence) / 2) * std_error
+    z = NormalDist().inv_cdf((1 + confidence) / 2)
+    if len(value) <= _PIECE:
+        return _limits(value, z * std_error, scale)
+    low, high = np.empty(len(value)), np.empty(len(value))
+
+    def fill(start: int) -> None:
+        part = slice(start, start + _PIECE)
+        low[part], high[part] = _limits(value[part], z * std_error[part], scale)
+
+    list(thread_map(fill, range(0, len(value), _PIECE), rows=len(value)))
+    return low, high
+
+
+def _limits(value: Floats, reach: Floats, scale: Scale) -> tuple[Floats, Floats]:
     if scale == "plain":
         return value - reach, value + reach
     with np.errstate(all="ignore"):

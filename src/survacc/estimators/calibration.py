@@ -14,6 +14,7 @@ from survacc.scoring.estimate import Estimate, Request
 from survacc.scoring.scores import Scores
 from survacc.scoring.statistic import Statistic
 from survacc.scoring.window import Window
+from survacc.threads import side_by_side
 
 _QUANTILES = np.array([0.5, 0.9])
 
@@ -33,7 +34,7 @@ def estimate_calibration(
     )
 
     fit = Recalibration(window, scores, method, influence)
-    slope, undefined, remarks = fit.slope()
+    (slope, undefined, remarks), _ = side_by_side(fit.slope, lambda: fit.fitted, rows=len(cohort))
     yield Estimate("slope", method, slope, "plain", undefined, remarks)
 
     undefined, remarks = fit.curve_notes()

@@ -11,6 +11,7 @@ from survacc.scoring.pointwise import pointwise_std_error
 from survacc.scoring.scores import Scores
 from survacc.scoring.statistic import Statistic
 from survacc.scoring.window import Window
+from survacc.threads import in_slices
 
 _UNKNOWN = "no one above the threshold is followed to the end of the window"
 
@@ -21,7 +22,8 @@ def estimate_net_benefit(
     cohort, weighting = window.cohort, window.weighting
     ascending, position = np.unique(thresholds, return_inverse=True)
     odds, reach = ascending / (1 - ascending), np.empty(len(cohort), np.int32)
-    kernels.net_benefit.count_exceeded(scores.edges(ascending), scores.risk, reach)
+    edges, risk = scores.edges(ascending), scores.risk
+    in_slices(lambda k: kernels.net_benefit.count_exceeded(edges, risk[k], reach[k]), len(risk))
     is_weighted = window.inverse_censoring is not None
     # One type of array, so one compilation.
     weight = np.array(cohort.weight)

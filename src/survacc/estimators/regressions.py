@@ -11,6 +11,7 @@ from survacc.errors import FitError
 from survacc.inputs.cohort import Cohort
 from survacc.scoring.estimate import Note
 from survacc.scoring.window import Window
+from survacc.threads import group_slices, thread_map
 
 _NO_CASE = "no case for the regression: no one in it has the event in the window"
 _NO_CONTROL = "no control for the regression: no one in it is event-free at the end of the window"
@@ -42,9 +43,12 @@ def fit_binomial(
     coefficients, inverse = np.empty((cohort.n_groups, 3)), np.zeros((cohort.n_groups, 3, 3))
     residual = np.zeros(len(cohort) if influence else 0)
     is_case = weighting.is_case.astype(np.bool_, copy=False)
-    kernels.cloglog.fit(
-        cohort.group_bounds, terms, z, s, mass, is_case, coefficients, inverse, residual
-    )
+
+    def fit(part: slice) -> None:
+        found = coefficients[part], inverse[part], residual
+        kernels.cloglog.fit(cohort.group_bounds[part], terms[part], z, s, mass, is_case, *found)
+
+    list(thread_map(fit, group_slices(cohort.n_groups, rows=len(z)), rows=len(z)))
 
     def influence_on(gradient: Floats) -> Floats:
         d0, d1, d2 = map(cohort.per_row, (inverse * gradient[:, None]).sum(axis=2).T)

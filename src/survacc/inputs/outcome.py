@@ -111,7 +111,7 @@ class Outcome:
             ids = Groups.of([read_keys(self.id)], in_order=self.numbers_ids_in_order)
             return groups.split(ids).take(order)
 
-        entry, subject = side_by_side(entries, subjects, rows=n if self.entry and self.id else 0)
+        subject, entry = side_by_side(subjects, entries, rows=n if self.entry and self.id else 0)
         if entry is not None and subject is not None and subject.count < n:
             assert self.id is not None
             assert subject.codes is not None

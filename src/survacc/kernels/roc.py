@@ -19,11 +19,13 @@ import numpy as np
 
 from survacc.arrays import CENSORED, Bools, Floats, Ints
 from survacc.kernels.compiled import inner, kernel, span
+from survacc.kernels.fetching import prefetch
 
 # The columns of `terms`. A control's mass is stored negated. Rows with no censoring between them
 # share a cell, and `whole` is K times the masses of all rows of the row's own class.
 _MASS, _A, _ALPHA, _BETA, _CELL, _WHOLE = range(6)
 N_TERMS = 6
+_AHEAD = 6
 
 
 @kernel
@@ -121,6 +123,7 @@ def side_errors(
             cells = max(cells, int(terms[slot, _CELL]) + 1)
         # A node holds the sums of m alpha, m a, m and m beta: of the wanted class, then the other.
         tree, total, before, row = np.zeros((cells + 1, 8)), np.zeros(8), np.empty(8), np.empty(4)
+        nodes = tree.reshape(-1)
         right = wrong = mixed = with_whole = 0.0
         for passed in range(size + 1):
             point = first + g + (passed if side else size - passed)
@@ -133,6 +136,8 @@ def side_errors(
                 break
             level = first + (passed if side else size - 1 - passed)
             for slot in span(slots[level], slots[level + 1]):
+                soon = min(max(np.int64(slot) + (_AHEAD if side else -_AHEAD), 0), len(terms) - 1)
+                _fetch(nodes, int(terms[soon, _CELL]) + 1)
                 m, a = abs(terms[slot, _MASS]), terms[slot, _A]
                 alpha, beta = terms[slot, _ALPHA], terms[slot, _BETA]
                 cell = int(terms[slot, _CELL]) + 1
@@ -153,6 +158,16 @@ def side_errors(
                     mixed += m * with_right
                 row[0], row[1], row[2], row[3] = m * alpha, m * a, m, m * beta
                 _add(tree, total, cell, 0 if is_wanted else 4, row)
+
+
+@inner
+def _fetch(nodes: Floats, cell: int) -> None:
+    """The lowest nodes that `_prefix` and `_add` will visit."""
+    down = up = cell
+    for _ in range(4):
+        prefetch(nodes, 8 * down)
+        down, up = down & (down - 1), up + (up & -up)
+        prefetch(nodes, 8 * up)
 
 
 @inner

@@ -12,14 +12,11 @@ from survacc.inputs.times import Times
 from survacc.intervals import check_confidence, wald_interval
 from survacc.models.curve_table import Numbers, curve_table
 from survacc.models.kaplan_meier import KaplanMeier
-from survacc.threads import thread_map
 
 _SURVIVAL = ("survival", "std_error", "conf_low", "conf_high")
 _INCIDENCE = ("incidence", "incidence_std_error", "incidence_low", "incidence_high")
 _COLUMNS = ("n_at_risk", "n_events", "n_censored", *_SURVIVAL, "censoring_survival")
 _CAUSE_COLUMNS = ("n_competing", *_INCIDENCE)
-# Intervals take many passes over their numbers, which are quicker while those stay in the cache.
-_PIECE = 1 << 15
 
 
 @documented
@@ -82,7 +79,7 @@ def risk_sets(
             numbers = _at_times(curves, at, counts, values)
         if confidence is not None:
             for value, error, low, high in (_SURVIVAL, _INCIDENCE)[: 1 + has_cause]:
-                numbers[low], numbers[high] = _interval(numbers[value], numbers[error], confidence)
+                numbers[low], numbers[high] = wald_interval(numbers[value], numbers[error], confidence, "log-log")
         return numbers
 
     names = _COLUMNS + _CAUSE_COLUMNS * has_cause
@@ -106,14 +103,3 @@ def _at_times(curves: KaplanMeier, at: Floats, counts: Numbers, values: Numbers)
 def _sums_up_to(count: Floats, starts: Ints, stops: Ints) -> Floats:
     edges = np.append(np.hstack([starts, stops]), len(count))
     return sums_between(count, edges).reshape(len(stops), stops.shape[1] + 1)[:, :-1].ravel()
-
-
-def _interval(value: Floats, std_error: Floats, confidence: float) -> tuple[Floats, Floats]:
-    low, high = np.empty((2, len(value)))
-
-    def fill(start: int) -> None:
-        part = slice(start, start + _PIECE)
-        low[part], high[part] = wald_interval(value[part], std_error[part], confidence, "log-log")
-
-    list(thread_map(fill, range(0, len(value), _PIECE), rows=len(value)))
-    return low, high
