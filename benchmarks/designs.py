@@ -19,6 +19,7 @@ SHARED = {
     "weight": {"weight": "w"},
     "case-cohort": {"weight": CASE_COHORT},
     "id": {"id": "id"},
+    "text id": {"id": "name"},
     "cause": {"event": "status", "cause": 1},
 }
 ENTRY = {"entry": {"entry": "entry"}, "start-stop": {"entry": "from", "id": "id"}}
@@ -55,7 +56,7 @@ def with_designs(rows):
     )
     first_end = pl.col("time").min().over("id")
     start = pl.when(pl.col("time") > first_end).then(first_end).otherwise("entry")
-    return frame.with_columns(start.alias("from"))
+    return frame.with_columns(start.alias("from"), name=pl.format("P{}", "id"))
 
 
 def time_designs(rows):

@@ -9,6 +9,7 @@ import polars as pl
 from survacc import kernels
 from survacc.arrays import Ints
 from survacc.caching import cached
+from survacc.threads import in_slices
 
 _EXACT_FLOATS = 2**53
 
@@ -24,7 +25,7 @@ class Groups:
     def of(cls, keys: Sequence[pl.Series], *, in_order: bool = True) -> "Groups":
         """A group per distinct combination of keys. Null is a key like any other, sorted first.
 
-        Unless `in_order`, text is numbered in an order that is quicker to find.
+        Unless `in_order`, text is numbered as it first appears, which is quicker.
         """
         groups = cls()
         for key in keys:
@@ -77,17 +78,22 @@ def _numbered(key: pl.Series, in_order: bool) -> Groups:
 
 def _numbered_text(key: pl.Series, in_order: bool) -> Groups:
     """Hashing a million strings is far quicker than sorting them."""
-    groups = _ranked((key.hash().to_numpy() >> 11).view(np.int64).astype(np.float64))
-    assert groups.codes is not None
+    found = kernels.hashing.numbered(key.hash().to_numpy(), len(key), np.int32)
+    assert found is not None
+    codes, groups = found[0], Groups(found[0], len(found[1]))
     distinct = key.gather(groups.examples().view(np.uint32))
-    if not distinct.gather(groups.codes.view(np.uint32)).eq_missing(key).all():
+
+    def is_faithful(part: slice) -> bool:
+        return distinct.gather(codes[part].view(np.uint32)).eq_missing(key[part]).all()
+
+    if not all(in_slices(is_faithful, len(key))):
         # Two of them share a hash.
         return _numbered(key.cast(pl.String).rank("dense"), in_order)
     if not in_order:
         return groups
     numbers = np.empty(groups.count, np.int32)
     numbers[distinct.cast(pl.String).arg_sort().to_numpy()] = np.arange(groups.count)
-    return Groups(kernels.sums.take(numbers, groups.codes), groups.count)
+    return Groups(kernels.sums.take(numbers, codes), groups.count)
 
 
 def _dense(values: Ints) -> Groups:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from survacc.kernels import curve_variance as curve_variance
     from survacc.kernels import follow_up as follow_up
     from survacc.kernels import gonen_heller as gonen_heller
+    from survacc.kernels import hashing as hashing
     from survacc.kernels import hazard_pairs as hazard_pairs
     from survacc.kernels import incident as incident
     from survacc.kernels import kaplan_meier as kaplan_meier

@@ -75,7 +75,7 @@ def dense_ranks(
 
     Without `groups`, the rows lie group by group.
     """
-    if len(bounds) == 2 and (few := few_values.coded(read_only(values))):
+    if len(bounds) == 2 and (few := few_values.coded(values)):
         codes, ranks, distinct = few
         return take(len(distinct) - 1 - ranks if descending else ranks, codes)
     order, ordered = sort(values, group_of_rows(bounds) if groups is None else groups)
