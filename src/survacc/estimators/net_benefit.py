@@ -31,7 +31,7 @@ def estimate_net_benefit(
     is_case = np.asarray(weighting.is_case, np.bool_)
     is_lost = window.is_inside & (cohort.status == CENSORED)
     rows = cohort.bounds, reach, weight, mass, is_case, is_lost
-    least, most = reach.min(initial=len(odds)), reach.max(initial=0)
+    least, most = int(reach.min(initial=len(odds))), int(reach.max(initial=0))
 
     def sweep(j: int, odds: float) -> Floats:
         influence = np.empty(len(cohort))
@@ -49,18 +49,23 @@ def estimate_net_benefit(
     is_swept = request.influence and not cohort.has_clusters
     value, swept = np.empty((2, cohort.n_groups, len(ascending)))
     kernels.net_benefit.curve(*rows, odds, is_swept, value, swept)
-    value, std_error = value[:, position].ravel(), None
-    if is_swept:
-        std_error = swept[:, position].ravel()
-    elif request.influence:
-        std_error = pointwise_std_error(cohort, influence_at, len(thresholds))
+    value = value[:, position].ravel()
+    if request.influence and not is_swept:
+        # Where everyone is treated or no one is, the error needs no sweep of its own.
+        swept[:] = cohort.std_error(of_overall_risk())[:, None] * (1 + odds)
+        swept[:, most:] = 0
+        if most > least:
+            errors = pointwise_std_error(
+                cohort, lambda j: sweep(least + j, odds[least + j]), most - least
+            )
+            swept[:, least:most] = errors.reshape(cohort.n_groups, -1)
     return [
         Estimate(
             "net_benefit",
             "ipcw" if is_weighted else "aalen_johansen" if has_cause else "kaplan_meier",
             Statistic(value),
             undefined=[(_UNKNOWN, np.isnan(value))],
-            std_error=std_error,
+            std_error=swept[:, position].ravel() if request.influence else None,
             group=np.arange(cohort.n_groups).repeat(len(thresholds)),
             columns={"threshold": np.tile(thresholds, cohort.n_groups)},
             influence_at=influence_at if request.influence else None,

@@ -29,6 +29,7 @@ class Cohort:
     subject: Ints | None  # numbered from 0 by group; a subset leaves gaps
     tolerance: float
     is_duration: bool
+    is_subset: bool = False
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -83,6 +84,8 @@ class Cohort:
     def has_subject(self) -> Bools:
         """For each subject's number, whether any row has it."""
         assert self.subject is not None
+        if not self.is_subset:
+            return np.ones(self.subject_bounds[-1], np.bool_)
         return kernels.sums.is_among(self.subject, self.subject_bounds[-1])
 
     @cached
@@ -172,6 +175,7 @@ class Cohort:
             weight=take_weight(self.weight, positions) if weight is None else weight,
             entry=None if self.entry is None else self.entry.take(positions),
             subject=None if self.subject is None else self.subject.take(positions),
+            is_subset=True,
         )
 
     def at_landmark(self, landmark: Floats) -> "Cohort":

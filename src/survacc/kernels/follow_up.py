@@ -112,12 +112,26 @@ def _search(
         k, last, end = max(key_bounds[g], low), min(key_bounds[g + 1], high), bounds[g + 1]
         if k >= last:
             continue
-        i = _bisect(values, bounds[g], end, np.nextafter(keys[k], -np.inf))
-        while k < last and i < end:
-            found[np.uint64(k)] = i
-            value, key = values[np.uint64(i)], keys[np.uint64(k)]
-            is_passed = value <= key if strict else value < key
-            i += is_passed
-            k += not is_passed
-        for rest in span(k, last):
-            found[rest] = end
+        # Each step of a merge waits for the one before, so the two halves take theirs in turn.
+        middle = (k + last) // 2
+        one = _bisect(values, bounds[g], end, np.nextafter(keys[k], -np.inf)), k
+        other = _bisect(values, bounds[g], end, np.nextafter(keys[middle], -np.inf)), middle
+        while one[1] < middle or other[1] < last:
+            if one[1] < middle:
+                one = _merge_step(values, end, keys, strict, one, found)
+            if other[1] < last:
+                other = _merge_step(values, end, keys, strict, other, found)
+
+
+@inner
+def _merge_step(
+    values: Floats, end: int, keys: Floats, strict: bool, at: tuple[int, int], found: Ints
+) -> tuple[int, int]:
+    """Pass a value or a key, without a branch."""
+    i, k = at
+    found[np.uint64(k)] = i
+    if i == end:
+        return i, k + 1
+    value, key = values[np.uint64(i)], keys[np.uint64(k)]
+    is_passed = value <= key if strict else value < key
+    return i + is_passed, k + 1 - is_passed

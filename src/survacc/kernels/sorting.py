@@ -12,7 +12,7 @@ from survacc.kernels import few_values
 from survacc.kernels.compiled import inner, kernel, read_only
 from survacc.kernels.fetching import fetch_ahead
 from survacc.kernels.sums import take
-from survacc.threads import slices, thread_count, thread_map
+from survacc.threads import in_slices, slices, thread_count, thread_map
 
 _NO_GROUPS, _NO_STATUS = np.empty(0, np.int32), np.empty(0, np.int8)
 _MOVES_PER_ROW = 4
@@ -40,9 +40,7 @@ def sort(
         return order, distinct[None].repeat(n_groups, axis=0).repeat(counts)
 
     ordered, row_bits = np.empty(n), n.bit_length()
-    value_bits = 63 - row_bits - (n_groups - 1).bit_length()
-    keys = np.empty(n, np.int64)
-    _pack(values.view(np.int64), groups, row_bits, value_bits, keys)
+    keys = _packed(values, groups, row_bits, value_bits=63 - row_bits - (n_groups - 1).bit_length())
 
     def sort_part(part: slice) -> None:
         keys[part].sort()
@@ -120,6 +118,17 @@ def _partition(keys: Ints, parts: list[slice]) -> None:
         _partition(keys, parts[middle:])
 
 
+def _packed(values: Floats, groups: Ints, row_bits: int, value_bits: int) -> Ints:
+    bits, keys = values.view(np.int64), np.empty(len(values), np.int64)
+    lows, highs = zip(*in_slices(lambda part: _extremes(bits[part]), len(bits)), strict=True)
+    low, high = min(lows), max(highs)
+    dropped = max((high - low).bit_length() - value_bits, 1)
+    dropped += ((high >> dropped) - (low >> dropped)) >> value_bits
+    layout = low >> dropped, dropped, row_bits, value_bits
+    in_slices(lambda k: _pack(bits[k], groups[k], k.start, *layout, keys[k]), len(bits))
+    return keys
+
+
 @inner
 def _monotone(bits: int) -> int:
     """A float's bits as an integer that sorts as the float does, with -0.0 equal to 0.0."""
@@ -128,17 +137,28 @@ def _monotone(bits: int) -> int:
 
 
 @kernel
-def _pack(bits: Ints, groups: Ints, row_bits: int, value_bits: int, keys: Ints) -> None:
+def _extremes(bits: Ints) -> tuple[int, int]:
     low = high = _monotone(bits[0])
     for i in range(len(bits)):
         key = _monotone(bits[i])
         low = key if key < low else low
         high = key if key > high else high
-    dropped = 1
-    while ((high >> dropped) - (low >> dropped)) >> value_bits:
-        dropped += 1
+    return low, high
+
+
+@kernel
+def _pack(
+    bits: Ints,
+    groups: Ints,
+    first_row: int,
+    least: int,
+    dropped: int,
+    row_bits: int,
+    value_bits: int,
+    keys: Ints,
+) -> None:
     for i in range(len(bits)):
-        keys[i] = ((_monotone(bits[i]) >> dropped) - (low >> dropped)) << row_bits | i
+        keys[i] = ((_monotone(bits[i]) >> dropped) - least) << row_bits | (first_row + i)
     for i in range(len(groups)):
         keys[i] |= groups[i] << (row_bits + value_bits)
 
