@@ -28,16 +28,21 @@ WINDOW = {name: keywords | {"landmark": 0.2} for name, keywords in ENTRY.items()
     "stacked landmarks": {"landmark": "start"},
     "censoring": {"censoring": lambda t: 1 - t},
 }
+PROBABILITY = {"risk": 1 - CURVE(pl.lit(0.5)), "horizon": 0.5}
 VERBS = {
     "concordance": (
         {"risk": "score"},
         ENTRY | {"strata": {"strata": "site"}, "by": {"by": "site"}},
     ),
+    "concordance uno": ({"risk": "score", "method": "uno"}, {"strata": {"strata": "site"}}),
     "auc": ({"risk": "score", "horizon": 0.5}, WINDOW),
-    "prediction_error": ({"risk": CURVE(pl.lit(0.5)), "horizon": 0.5}, WINDOW),
+    "prediction_error": (PROBABILITY, WINDOW),
     "incident_auc": ({"risk": "score"}, ENTRY),
+    "incident_auc nonparametric": ({"risk": "score", "method": "nonparametric"}, ENTRY),
     "incident_auc semiparametric": ({"risk": "score", "method": "semiparametric"}, ENTRY),
     "risk_sets": ({}, ENTRY),
+    "calibration": (PROBABILITY, WINDOW),
+    "net_benefit": (PROBABILITY, WINDOW),
     "cox": ({"formula": "x1 + x2 + x3"}, ENTRY | {"strata": {"strata": "site"}}),
 }
 

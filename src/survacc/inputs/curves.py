@@ -23,7 +23,7 @@ from survacc.threads import thread_map
 Curve: TypeAlias = Callable[[pl.Expr], pl.Expr]
 
 # Internal columns that stand beside the user's own while a curve is evaluated.
-_TIME, _GROUP, _SCORE = "\x00time", "\x00group", "\x00score"
+_TIME, _GROUP, _RATIO = "\x00time", "\x00group", "\x00ratio"
 # Curves from single-precision networks wobble by this much where they are flat.
 _WOBBLE = 1e-6
 _CHUNK = 1 << 18
@@ -76,9 +76,9 @@ class CurveField:
         covers = curve.covers(pl.col(_TIME)) if hasattr(curve, "covers") else None
         names = [name for name in selection.inputs_of(varying, argument) if name != _TIME]
         inputs = [selection.add(name, argument, is_input=True) for name in names]
-        if hasattr(curve, "with_stored_score") and len(times) > 1:
-            score, curve = curve.with_stored_score(_SCORE)
-            inputs.append(selection.add(score, argument, _SCORE))
+        if hasattr(curve, "with_stored_ratio") and len(times) > 1:
+            ratio, curve = curve.with_stored_ratio(_RATIO)
+            inputs.append(selection.add(ratio, argument, _RATIO))
             varying = curve(pl.col(_TIME))
         steps = curve if isinstance(curve, StepCurve) else None
         fixed = {} if steps else {time: curve(time_literal(time, is_duration)) for time in times}
@@ -120,7 +120,7 @@ class CurveField:
         values = values if needed is None else np.where(needed, values, 1.0)
         if checks.are_probabilities(values):
             return values
-        names = quoted([field.name for field in self.inputs if field.name != _SCORE])
+        names = quoted([field.name for field in self.inputs if field.name != _RATIO])
         checks.check_finite(
             values, self.label, f"Check the columns that it reads ({names}) for nulls."
         )

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from survacc import kernels
-from survacc.arrays import Floats
+from survacc.arrays import Floats, Ints
 from survacc.errors import InputError
 from survacc.inputs import checks
 from survacc.inputs.cohort import Cohort, unit_weights
@@ -74,70 +75,62 @@ class Outcome:
                 kept = np.flatnonzero(weight > 0).astype(np.int32)
                 weight, groups = weight.take(kept), groups.take(kept)
 
-        def read(field: Field) -> pl.Series:
-            return field.read(frame) if kept is None else field.read(frame).gather(kept)
-
-        def read_keys(field: Field) -> pl.Series:
-            checks.check_no_nulls(keys := read(field), field.label)
-            return keys
-
+        rows = _KeptRows(frame, kept)
         dtype = self.time.read(frame).dtype
-        is_duration, tolerance = dtype == pl.Duration, round_off(dtype)
-        time = checks.read_times(read(self.time), self.time.label)
-        status = checks.read_status(read(self.event), self.event.label, self.cause)
-        strata = groups.split(Groups.of([read_keys(field) for field in self.strata]))
+        tolerance = round_off(dtype)
         if self.entry is not None:
             tolerance = max(tolerance, round_off(self.entry.read(frame).dtype))
+        time = checks.read_times(rows.read(self.time), self.time.label)
+        status = checks.read_status(rows.read(self.event), self.event.label, self.cause)
+        strata = groups.split(Groups.of([rows.keys(field) for field in self.strata]))
 
-        n = len(time)
+        n, take = len(time), kernels.sums.take
         order, ordered = kernels.sorting.sort(time, strata.codes, status)
-        take = kernels.sums.take
         group_bounds = groups.bounds(n)
         bounds = strata.bounds(n) if self.strata else group_bounds
-        status = take(status, order)
-        kernels.follow_up.settle_ties(
-            bounds, tolerance, ordered, status, order, np.empty_like(order)
-        )
-
-        def entries() -> Entries | None:
-            if self.entry is None:
-                return None
-            entered = self._entry_times(read(self.entry), time, is_duration, tolerance)
-            return Entries.of(take(entered, order), ordered, bounds)
-
-        def subjects() -> Groups | None:
-            if self.id is None:
-                return None
-            ids = Groups.of([read_keys(self.id)], in_order=self.numbers_ids_in_order)
-            return groups.split(ids).take(order)
-
-        subject, entry = side_by_side(subjects, entries, rows=n if self.entry and self.id else 0)
-        if entry is not None and subject is not None and subject.count < n:
-            assert self.id is not None
-            assert subject.codes is not None
-            next_entry = np.full(subject.count, np.inf)
-            overlaps, example = kernels.start_stop.mark_continued(
-                bounds, tolerance, entry.time, ordered, subject.codes, next_entry, status
-            )
-            if overlaps:
-                found = f"overlapping periods (as for {read(self.id)[int(order[example])]!r})"
-                remedy = "Start each of a subject's rows at or after the end of the one before."
-                checks.refuse_rows(self.id.label, found, overlaps, remedy)
-        return Cohort(
+        status, spare = take(status, order), np.empty_like(order)
+        kernels.follow_up.settle_ties(bounds, tolerance, ordered, status, order, spare)
+        cohort = Cohort(
             rows=order if kept is None else take(kept, order),
             group_bounds=group_bounds,
             bounds=bounds,
             time=ordered,
             status=status,
             weight=unit_weights(n) if weight is None else take(weight, order),
-            entry=entry,
-            subject=None if subject is None else subject.codes,
+            entry=None,
+            subject=None,
             tolerance=tolerance,
-            is_duration=is_duration,
+            is_duration=dtype == pl.Duration,
         )
+        if self.entry is None and self.id is None:
+            return cohort
+        subject, entry = side_by_side(
+            partial(self._subjects, rows, groups, order),
+            partial(self._entries, rows, time, order, cohort),
+            rows=n if self.entry and self.id else 0,
+        )
+        cohort = replace(cohort, entry=entry, subject=subject)
+        if cohort.is_start_stop and cohort.has_clusters:
+            self._join_rows(frame, cohort)
+        return cohort
 
-    def stratify(self, frame: pl.DataFrame, groups: Groups, cohort: Cohort) -> Cohort:
-        """A cohort at a landmark that was read without strata, divided by those of its rows."""
+    @property
+    def ahead_of_landmarks(self) -> "Outcome":
+        """What to `read`, if `at_landmark` is to follow."""
+        return replace(self, strata=()) if self._may_change_strata else self
+
+    def at_landmark(
+        self, frame: pl.DataFrame, groups: Groups, cohort: Cohort, landmark: Floats
+    ) -> Cohort:
+        """Those at risk after each group's landmark, in the stratum that they had then."""
+        cohort = cohort.at_landmark(landmark)
+        return self._stratified(frame, groups, cohort) if self._may_change_strata else cohort
+
+    @property
+    def _may_change_strata(self) -> bool:
+        return bool(self.strata and self.entry and self.id)
+
+    def _stratified(self, frame: pl.DataFrame, groups: Groups, cohort: Cohort) -> Cohort:
         keys = [field.read(frame).gather(cohort.rows) for field in self.strata]
         for field, values in zip(self.strata, keys, strict=True):
             checks.check_no_nulls(values, field.label)
@@ -154,16 +147,58 @@ class Outcome:
             subject=None if cohort.subject is None else cohort.subject.take(order),
         )
 
-    def _entry_times(
-        self, series: pl.Series, time: Floats, is_duration: bool, tolerance: float
-    ) -> Floats:
-        assert self.entry is not None
-        checks.check_same_unit(self.entry.label, series.dtype, self.time.label, is_duration)
-        given = checks.read_times(series, self.entry.label)
+    def _subjects(self, rows: "_KeptRows", groups: Groups, order: Ints) -> Ints | None:
+        if self.id is None:
+            return None
+        ids = Groups.of([rows.keys(self.id)], in_order=self.numbers_ids_in_order)
+        return groups.split(ids).take(order).codes
+
+    def _entries(
+        self, rows: "_KeptRows", time: Floats, order: Ints, cohort: Cohort
+    ) -> Entries | None:
+        if self.entry is None:
+            return None
+        series, label, tolerance = rows.read(self.entry), self.entry.label, cohort.tolerance
+        checks.check_same_unit(label, series.dtype, self.time.label, cohort.is_duration)
+        given = checks.read_times(series, label)
         # Settling ties may lower a time by the tolerance, and it must still follow its entry.
         entry = given * (1 + tolerance) ** 2
         if late := np.count_nonzero(entry >= time):
             found = f"an entry that is not before {self.time.name!r}"
             remedy = "Such a row is never at risk: correct it, or filter it out."
-            checks.refuse_rows(self.entry.label, found, int(late), remedy)
-        return np.multiply(given, 1 + tolerance, out=entry)
+            checks.refuse_rows(label, found, int(late), remedy)
+        kernels.sums.take(given, order, out=entry)
+        entry *= 1 + tolerance
+        return Entries.of(entry, cohort.time, cohort.bounds)
+
+    def _join_rows(self, frame: pl.DataFrame, cohort: Cohort) -> None:
+        """Mark the start-stop rows that the subject's next row continues."""
+        assert self.id is not None
+        assert cohort.entry is not None
+        assert cohort.subject is not None
+        next_entry = np.full(cohort.subject_bounds[-1], np.inf)
+        rows = cohort.entry.time, cohort.time, cohort.subject
+        overlaps, example = kernels.start_stop.mark_continued(
+            cohort.bounds, cohort.tolerance, *rows, next_entry, cohort.status
+        )
+        if overlaps:
+            whose = self.id.read(frame)[int(cohort.rows[example])]
+            found = f"overlapping periods (as for {whose!r})"
+            remedy = "Start each of a subject's rows at or after the end of the one before."
+            checks.refuse_rows(self.id.label, found, overlaps, remedy)
+
+
+@dataclass(frozen=True)
+class _KeptRows:
+    """The frame's rows of positive weight. None stands for all."""
+
+    frame: pl.DataFrame
+    kept: Ints | None
+
+    def read(self, field: Field) -> pl.Series:
+        series = field.read(self.frame)
+        return series if self.kept is None else series.gather(self.kept)
+
+    def keys(self, field: Field) -> pl.Series:
+        checks.check_no_nulls(keys := self.read(field), field.label)
+        return keys

@@ -136,8 +136,7 @@ def side_errors(
                 break
             level = first + (passed if side else size - 1 - passed)
             for slot in span(slots[level], slots[level + 1]):
-                soon = min(max(np.int64(slot) + (_AHEAD if side else -_AHEAD), 0), len(terms) - 1)
-                _fetch(nodes, int(terms[soon, _CELL]) + 1)
+                _fetch(nodes, terms, slot, _AHEAD if side else -_AHEAD)
                 m, a = abs(terms[slot, _MASS]), terms[slot, _A]
                 alpha, beta = terms[slot, _ALPHA], terms[slot, _BETA]
                 cell = int(terms[slot, _CELL]) + 1
@@ -161,9 +160,10 @@ def side_errors(
 
 
 @inner
-def _fetch(nodes: Floats, cell: int) -> None:
-    """The lowest nodes that `_prefix` and `_add` will visit."""
-    down = up = cell
+def _fetch(nodes: Floats, terms: Floats, slot: int, ahead: int) -> None:
+    """The lowest nodes that `_prefix` and `_add` will visit for a row that comes soon."""
+    soon = np.int64(slot) + ahead
+    down = up = int(terms[soon, _CELL]) + 1 if 0 <= soon < len(terms) else 0
     for _ in range(4):
         prefetch(nodes, 8 * down)
         down, up = down & (down - 1), up + (up & -up)

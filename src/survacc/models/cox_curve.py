@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -18,6 +17,8 @@ from survacc.models.strata import Strata
 
 When: TypeAlias = Column | Time
 
+_MAX_EXPONENT = 709.0
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CoxCurve:
@@ -30,14 +31,12 @@ class CoxCurve:
     _score: Callable[[], pl.Expr]  # the expression itself would not pickle
     _baseline: Baseline
     _strata: Strata | None
+    _ratio_column: str | None = None  # holds exp(score)
     is_survival = True
 
     def __call__(self, time: When) -> pl.Expr:
-        log_hazard = self._with_strata(time).map_batches(
-            self._log_hazard, pl.Float64, is_elementwise=True
-        )
-        # Adding logs keeps a hazard of 0 from meeting an infinite exp(score).
-        survival = (-(self._score() + log_hazard).exp()).exp().alias("survival")
+        hazard = self._with_strata(time).map_batches(self._hazard, pl.Float64, is_elementwise=True)
+        survival = (self._ratio() * -hazard).exp().alias("survival")
         # `risk=` refuses what has this mark. Anything computed from it, such as 1 - S, has none.
         vars(survival)["is_survival"] = True
         return survival
@@ -56,9 +55,9 @@ class CoxCurve:
         """Whether the curve reaches this time, which with strata differs from row to row."""
         return self._with_strata(time).map_batches(self._covers, pl.Boolean, is_elementwise=True)
 
-    def with_stored_score(self, name: str) -> tuple[pl.Expr, "CoxCurve"]:
-        """The score, and this curve as it reads that from a column: once for many times."""
-        return self._score(), replace(self, _score=partial(pl.col, name))
+    def with_stored_ratio(self, name: str) -> tuple[pl.Expr, "CoxCurve"]:
+        """exp(score), and this curve as it reads that from a column: once for many times."""
+        return self._ratio(), replace(self, _ratio_column=name)
 
     def __repr__(self) -> str:
         return "<Cox survival curve: call it with a time, or pass it as `survival=`>"
@@ -70,9 +69,14 @@ class CoxCurve:
         keys = [when, *map(column, self._strata.columns)]
         return pl.struct(key.alias(str(index)) for index, key in enumerate(keys))
 
-    def _log_hazard(self, rows: pl.Series) -> pl.Series:
-        with np.errstate(divide="ignore"):
-            return pl.Series(np.log(self._baseline.at(*self._read(rows))), nan_to_null=True)
+    def _ratio(self) -> pl.Expr:
+        if self._ratio_column is not None:
+            return pl.col(self._ratio_column)
+        # Kept finite, so that its product with a hazard of 0 is 0.
+        return self._score().clip(upper_bound=_MAX_EXPONENT).exp()
+
+    def _hazard(self, rows: pl.Series) -> pl.Series:
+        return pl.Series(self._baseline.at(*self._read(rows)), nan_to_null=True)
 
     def _covers(self, rows: pl.Series) -> pl.Series:
         return pl.Series(~self._baseline.is_past(*self._read(rows)))

@@ -1,7 +1,6 @@
 """From a verb's arguments to its result: the one path that every metric takes."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
@@ -58,10 +57,7 @@ def readings(
     plan.windows.check_unit(plan.outcome.time, selected.schema)
     columns = [each for each in plan.predictions if isinstance(each.source, Field)]
     columns = columns if plan.job.reads == "ranks" and not plan.outcome.strata else []
-    outcome = plan.outcome
-    # A run of start-stop rows may change its stratum, and has the one that it had at the landmark.
-    if outcome.strata and outcome.entry and outcome.id and plan.windows.has_landmark:
-        outcome = replace(outcome, strata=())
+    outcome = plan.outcome.ahead_of_landmarks if plan.windows.has_landmark else plan.outcome
     cohort, *ranks = side_by_side(
         partial(outcome.read, selected, groups),
         *(partial(whole_column_ranks, column, selected, groups) for column in columns),
@@ -71,9 +67,9 @@ def readings(
         plan.job.at.check_unit(cohort.is_duration, plan.outcome.time.label)
     plan.windows.check_one_row_each(cohort, plan.outcome.id)
     for start in landmarks:
-        at_risk = cohort if start is None else cohort.at_landmark(start)
-        if outcome is not plan.outcome:
-            at_risk = plan.outcome.stratify(selected, groups, at_risk)
+        at_risk = cohort
+        if start is not None:
+            at_risk = plan.outcome.at_landmark(selected, groups, cohort, start)
         yield Reading(plan, selected, at_risk, start, dict(zip(columns, ranks, strict=True)))
 
 

@@ -79,7 +79,9 @@ def risk_sets(
             numbers = _at_times(curves, at, counts, values)
         if confidence is not None:
             for value, error, low, high in (_SURVIVAL, _INCIDENCE)[: 1 + has_cause]:
-                numbers[low], numbers[high] = wald_interval(numbers[value], numbers[error], confidence, "log-log")
+                numbers[low], numbers[high] = wald_interval(
+                    numbers[value], numbers[error], confidence, "log-log"
+                )
         return numbers
 
     names = _COLUMNS + _CAUSE_COLUMNS * has_cause
