@@ -53,3 +53,13 @@ def test_it_equals_the_sum_over_each_risk_set(kind, method, monkeypatch):
     points = pl.concat([curve.head(20), curve.tail(20), curve.gather_every(97), between])
     expected = [directly(df, t, method) for t in points["time"]]
     np.testing.assert_allclose(points["estimate"], expected, rtol=0, atol=1e-10)
+
+
+def test_scores_that_drift_with_the_time_of_entry():
+    start = np.arange(300_000.0)
+    df = pl.DataFrame({"entry": start, "time": start + 3.5, "score": start / 150_000})
+    df = df.with_columns(event=True, w=1.0)
+    curve = df.survacc.incident_auc(risk="score", method="semiparametric", entry="entry")
+    points = curve.gather_every(9973)
+    expected = [directly(df, t, "semiparametric") for t in points["time"]]
+    np.testing.assert_allclose(points["estimate"], expected, rtol=0, atol=1e-10)

@@ -34,6 +34,7 @@ def estimate_calibration(
     )
 
     fit = Recalibration(window, scores, method, influence)
+    # The curve, which is kept for below, is fitted while the line is.
     (slope, undefined, remarks), _ = side_by_side(fit.slope, lambda: fit.fitted, rows=len(cohort))
     yield Estimate("slope", method, slope, "plain", undefined, remarks)
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from survacc.arrays import CASE, COMPETING, CONTINUED, Bools, Floats, Ints
+from survacc.arrays import CASE, COMPETING, CONTINUED, Bools, Ints
 from survacc.errors import InputError
 from survacc.inputs.cohort import Cohort
 from survacc.scoring.estimate import Estimate, Request
@@ -55,7 +55,9 @@ def estimate_concordance(
     return [Estimate("concordance", method, statistic, "logit", undefined)]
 
 
-def _pair_weights(window: Window, is_uno: bool) -> tuple[Floats, Floats | None, Floats | None]:
+def _pair_weights(
+    window: Window, is_uno: bool
+) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
     """A case's weight against later rows; and the two weights in a competing event's pairs."""
     cohort = window.cohort
     is_case, is_competing = cohort.status == CASE, cohort.status == COMPETING

@@ -12,7 +12,7 @@ from survacc.threads import in_slices, side_by_side, task_map
 
 # Scores that span less have hazards well within the range of floats, with room left for weights.
 _MAX_SPREAD = 600.0
-# Up to this strain, round-off in running sums stays under 1e-10 of the AUC.
+# Up to this strain, round-off in running sums moves the AUC by no more than about 1e-10.
 _MAX_STRAIN = 1e6
 _NO_ROWS = np.empty(0, np.int32)
 
@@ -41,7 +41,7 @@ def _by_running_sums(cohort: Cohort, scores: Scores, at: Moments) -> Floats | No
     entering = _NO_ROWS if cohort.entry is None else cohort.entry.rows
     entry_ranks, entry_hazard = (kernels.sums.take(values, entering) for values in (ranks, hazard))
     weights, hazards = (weight, take_weight(weight, entering)), (hazard, entry_hazard)
-    fullest, n_ranks = np.empty(cohort.n_groups, np.int64), int(ranks.max(initial=0)) + 1
+    fullest, n_ranks = np.empty(cohort.n_groups, np.int64), scores.n_ranks
     kernels.running_pairs.find_fullest(at.bounds, at.stops, at.entered, fullest)
     sums = np.empty((2, 3, len(at.time)))
 

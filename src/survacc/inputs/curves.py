@@ -167,7 +167,8 @@ class CurveField:
         if len(column) == 1:
             return np.full(len(cohort), checks.as_floats(column, self.label)[0])
         # Reading the column in its own order needs no copy of it, and is quick for tied times.
-        values, places, chunks = np.empty(len(cohort)), cohort.places, column.get_chunks()
+        values, places = np.empty(len(cohort)), cohort.places
+        chunks = column.get_chunks() if 8 * len(column) >= _CHUNK * column.n_chunks() else [column]
 
         def put(piece: tuple[pl.Series, int]) -> None:
             chunk, start = piece

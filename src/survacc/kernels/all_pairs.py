@@ -11,7 +11,7 @@ from survacc.kernels.compiled import inner, kernel, span
 from survacc.kernels.fetching import prefetch, upcoming
 from survacc.kernels.sums import highest
 
-_SLOTS_IN_CACHE = 1 << 15
+_SUMS_IN_CACHE = 1 << 15
 
 
 @kernel
@@ -36,7 +36,7 @@ def share_ranked_right(
         for slot in span(0, slots):
             histogram[slot] = 0.0
         rows = ranks[start:stop], mass[start:stop], is_case[start:stop]
-        own = _tally(*rows, histogram, slots > _SLOTS_IN_CACHE)
+        own = _tally(*rows, histogram, slots > _SUMS_IN_CACHE)
         cases = controls = earned = 0.0
         for rank in range(slots // 2):
             case, control = histogram[2 * rank], histogram[2 * rank + 1]

@@ -44,6 +44,9 @@ class PartialLikelihood:
         self._weight = np.ascontiguousarray(sample.weight)
         self._events, self._event_weight = events, sample.weight[events]
         self.mean_weight = float(self._event_weight.mean()) if len(events) else 1.0
+        self._spread = self._weight_spread = 0.0
+        if sample.entries is not None and size:
+            self._weight_spread = float(np.log(self._weight.max()) - np.log(self._weight.min()))
         self._x = np.empty((terms, size))
         self.centre, self.reach, self._observed = np.empty((3, terms))
         gather = partial(self._gather, sample.matrix, sample.rows.astype(np.intp))
@@ -88,6 +91,7 @@ class PartialLikelihood:
     def value(self, coefficients: Floats) -> float:
         """The log likelihood: not finite if exp overflows. The other methods go on from here."""
         risk, totals = self._risk, self._totals[0, :-1]
+        self._spread = self._weight_spread + float((np.abs(coefficients) * self.reach).sum())
 
         def exponentiate(part: slice) -> None:
             np.exp(risk[part], out=risk[part])
@@ -167,7 +171,7 @@ class PartialLikelihood:
         return scores
 
     def _sum(self, x: np.ndarray, out: Floats) -> None:
-        self._sets.sum(self._efron, self._changing_risk, x, out)
+        self._sets.sum(self._efron, self._changing_risk, self._spread, x, out)
 
     def _expose(self, steps: Floats, cumulative: Floats, out: Floats) -> None:
         cox_sweeps.cumulate(self.event_bounds, steps, cumulative)

@@ -10,6 +10,9 @@ from survacc.kernels import cox_sweeps
 from survacc.threads import in_slices, thread_map
 
 _MIN_CHANGES_TO_HALVE = 200_000
+# Huge risks end early, so a sweep back in time meets them last. Met first, they would swamp even
+# the rounding error that a sum carries along.
+_MAX_SPREAD_TO_HALVE = 36.0
 
 
 @dataclass(frozen=True)
@@ -68,17 +71,21 @@ class RiskSets:
         moved[:, 0] += np.searchsorted(meets, ties[:, 0].astype(meets.dtype), side="right")
         return cls(since, until, ties, 2 * bounds, last_events, moved, signs, rows)
 
-    def sum(self, efron: float, risk: Floats, x: np.ndarray, out: Floats) -> None:
-        """Terms by events: the sum of risk times x, each given by change, over those at risk."""
+    def sum(self, efron: float, risk: Floats, spread: float, x: np.ndarray, out: Floats) -> None:
+        """Terms by events: the sum of risk times x, each given by change, over those at risk.
+
+        `spread` bounds the log of the ratio of any two risks.
+        """
 
         def sweep(stretch: tuple[int, int]) -> None:
             cox_sweeps.risk_set_sums(self.change_bounds, self.change_until, *stretch, risk, x, out)
 
-        list(thread_map(sweep, self._stretches, rows=len(risk)))
+        stretches = self._halves if spread < _MAX_SPREAD_TO_HALVE else [(0, len(risk))]
+        list(thread_map(sweep, stretches, rows=len(risk)))
         cox_sweeps.share_ties(self.change_ties, efron, risk, x, out)
 
     @cached
-    def _stretches(self) -> list[tuple[int, int]]:
+    def _halves(self) -> list[tuple[int, int]]:
         """With entries a sweep can start at either end, so two meet near the middle."""
         size = len(self.signs)
         if self.rows is None or size < _MIN_CHANGES_TO_HALVE:

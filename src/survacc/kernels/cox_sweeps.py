@@ -6,8 +6,8 @@ line (first row, first event, count) for each time with several events. Under Ef
 l-th of d tied events finds the share l / d of each of them gone already; `efron` is 1 or 0.
 
 In sums over risk sets, each row of a sample with late entry appears again at its entry, with the
-other sign. Sums carry their own rounding error along, so that a huge risk that comes and goes
-leaves no trace.
+other sign. Sums carry their own rounding error along, so that the others' digits outlast a large
+risk that comes and goes.
 """
 
 import numpy as np

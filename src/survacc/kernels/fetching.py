@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 from survacc.arrays import Ints
 from survacc.kernels.compiled import inner
 
-_AHEAD = 32
+AHEAD = 32
 
 
 def address_of(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
@@ -37,7 +37,7 @@ prefetch = intrinsic(_prefetch)
 @inner
 def upcoming(positions: Ints, i: Any) -> Any:
     """The position that a loop, now at `positions[i]`, will reach shortly."""
-    ahead: Any = np.int64(i) + _AHEAD
+    ahead: Any = np.int64(i) + AHEAD
     return positions[np.uint64(min(ahead, len(positions) - 1))]
 
 

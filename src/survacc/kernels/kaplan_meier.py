@@ -88,7 +88,7 @@ def weight_at_risk(
     bounds: Ints,
     time: Floats,
     weight: Floats,
-    entry: Floats,
+    entering_time: Floats,
     entering: Ints,
     at: Floats,
     tolerance: float,
@@ -102,7 +102,7 @@ def weight_at_risk(
             while i >= bounds[g] and time[i] >= at[j] * (1 - tolerance):
                 total, lost = add_exactly(total, lost, weight[i])
                 i -= 1
-            while len(entering) and k >= bounds[g] and entry[k] >= at[j]:
+            while len(entering) and k >= bounds[g] and entering_time[k] >= at[j]:
                 total, lost = add_exactly(total, lost, -weight[entering[k]])
                 k -= 1
             out[g * len(at) + j] = 0.0 if k == i else total + lost

@@ -31,13 +31,13 @@ def sweep_later(
     status: Ints,
     entry_positions: Ints,
     entry_ranks: Ints,
-    entry_weights: Floats,
+    entry_weights: np.ndarray,
     ranks: Ints,
-    first: Floats,
-    second: Floats,
+    first: np.ndarray,
+    second: np.ndarray,
     low: int,
     high: int,
-    tree: Floats,
+    tree: np.ndarray,
     earned: Floats,
     possible: Floats,
     row_earned: Floats,
@@ -76,8 +76,9 @@ def sweep_later(
                 while k >= start and entry_positions[np.uint64(k)] > position:
                     tree_prefetch(tree, top, entry_ranks[np.uint64(max(k - LOOKAHEAD, start))])
                     j = np.uint64(k)
-                    tree_add(tree, top, entry_ranks[j], -1.0 * entry_weights[j])
-                    at_risk -= entry_weights[j]
+                    leaving = float(entry_weights[j])  # a count is unsigned
+                    tree_add(tree, top, entry_ranks[j], -leaving)
+                    at_risk -= leaving
                     present -= 1
                     k -= 1
             # Taking weights out leaves round-off, which must not pass for a partner.
@@ -97,13 +98,13 @@ def sweep_earlier(
     status: Ints,
     entry_positions: Ints,
     entry_ranks: Ints,
-    entry_weights: Floats,
+    entry_weights: np.ndarray,
     ranks: Ints,
-    first: Floats,
-    second: Floats,
+    first: np.ndarray,
+    second: np.ndarray,
     low: int,
     high: int,
-    tree: Floats,
+    tree: np.ndarray,
     share: Floats,
     surplus: Floats,
     before_entry: Floats,

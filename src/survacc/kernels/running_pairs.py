@@ -11,6 +11,7 @@ import numpy as np
 
 from survacc.arrays import Floats, Ints
 from survacc.kernels.compiled import inner, kernel, span
+from survacc.kernels.sums import add_exactly
 from survacc.kernels.tree import LOOKAHEAD, tree_add, tree_below, tree_clear, tree_prefetch
 
 # Ranks, first weights and second weights: of the rows in order of time, or of entry.
@@ -42,9 +43,12 @@ def sweep(
     tree: np.ndarray,
     sums: Floats,
 ) -> float:
-    """At each moment, Σ first[i] second[j] over the controls j and the earlier-ending rows i from
-    `starts` on that outrank them, or if `flipped` that they outrank. Of two controls, i is the one
-    that joined later. Ties count half, and a control with itself a quarter.
+    """At each moment, a sum of first[i] second[j] over pairs in which i outranks j or, if
+    `flipped`, j outranks i. Ties count half, and a control with itself a quarter.
+
+    A row that joins the controls adds its pairs with them as i, and one that leaves takes them
+    away. So only an unflipped and a flipped sweep together give the pairs among the controls. The
+    rows from `starts[q]` to `stops[q]` add theirs for that moment alone.
 
     The rows of `sums` are that, Σ second over the controls, and Σ first over the other rows. A
     `step` of 1 fills them before `fullest`, and -1 from there on.
@@ -61,23 +65,24 @@ def sweep(
         top = tree_clear(tree, ranks[bounds[g] : bounds[g + 1]])
         order = (top, top, -1) if flipped else (top, 0, 1)
         origin = row = entry = bounds[g] if step > 0 else bounds[g + 1]
-        totals, peak = (0.0, 0.0), 0.0
+        totals, peak = (0.0, 0.0, 0.0), 0.0
         for passed in range(high - low):
             q = np.uint64(low + passed if step > 0 else high - 1 - passed)
             if step > 0:
                 totals = _change(tree, order, entering, entry, entered[q], 1, 1, totals)
-                peak = max(peak, totals[1])
+                peak = max(peak, totals[2])
                 totals = _change(tree, order, ending, row, stops[q], 1, -1, totals)
             else:
                 totals = _change(tree, order, ending, row, stops[q], -1, 1, totals)
-                peak = max(peak, totals[1])
+                peak = max(peak, totals[2])
                 totals = _change(tree, order, entering, entry, entered[q], -1, -1, totals)
-            row, entry, (pairs, mass), own = stops[q], entered[q], totals, 0.0
+            row, entry, (pairs, lost, mass), own = stops[q], entered[q], totals, 0.0
             for i in span(starts[q], stops[q]):
-                pairs += first[i] * tree_below(tree, top, order[1] + order[2] * ranks[i])
+                lost += first[i] * tree_below(tree, top, order[1] + order[2] * ranks[i])
                 own += first[i]
             # Taking weights out leaves round-off, which must not pass for a control.
-            sums[0, q], sums[1, q], sums[2, q] = pairs, mass if entry > row else np.nan, own
+            sums[1, q] = mass if entry > row else np.nan
+            sums[0, q], sums[2, q] = pairs + lost, own
             if entry > row:
                 changes = step * (row + entry - 2 * origin)
                 strain = max(strain, (peak / mass) ** 4 * changes)
@@ -93,17 +98,19 @@ def _change(
     stop: int,
     step: int,
     sign: int,
-    totals: tuple[float, float],
-) -> tuple[float, float]:
+    totals: tuple[float, float, float],
+) -> tuple[float, float, float]:
     """Let the rows between two bounds join the controls, or with a `sign` of -1 leave them."""
-    (top, offset, direction), (ranks, first, second), (pairs, mass) = order, rows, totals
+    (top, offset, direction), (ranks, first, second), (pairs, lost, mass) = order, rows, totals
     while start != stop:
         at = start if step > 0 else start - 1
         i, ahead = np.uint64(at), np.uint64(max(min(at + step * LOOKAHEAD, len(ranks) - 1), 0))
         tree_prefetch(tree, top, offset + direction * ranks[ahead])
         rank, weight = offset + direction * ranks[i], sign * second[i]
-        pairs += sign * first[i] * (tree_below(tree, top, rank) + weight / 4)
+        # If scores drift with time, the sum grows without bound while the other sweep's falls.
+        change = sign * first[i] * (tree_below(tree, top, rank) + weight / 4)
+        pairs, lost = add_exactly(pairs, lost, change)
         tree_add(tree, top, rank, weight)
         mass += weight
         start += step
-    return pairs, mass
+    return pairs, lost, mass

@@ -4,7 +4,7 @@ import numpy as np
 
 from survacc.arrays import CENSORED, CONTINUED, Floats, Ints
 from survacc.kernels.compiled import kernel, span
-from survacc.kernels.fetching import prefetch
+from survacc.kernels.fetching import AHEAD, prefetch
 
 # By status. A comparison would compile to a branch, mispredicted at every other row.
 _IF_CONTINUED = np.where(np.arange(4) == CENSORED, CONTINUED - CENSORED, 0).astype(np.int8)
@@ -28,7 +28,7 @@ def mark_continued(
     for g in range(len(bounds) - 1):
         for position in range(bounds[g + 1] - 1, bounds[g] - 1, -1):
             i = np.uint64(position)
-            prefetch(next_entry, subject[np.uint64(max(position - 32, 0))])
+            prefetch(next_entry, subject[np.uint64(max(position - AHEAD, 0))])
             own = np.uint32(subject[i])
             resumed, next_entry[own] = next_entry[own], entry[i]
             if resumed < time[i]:

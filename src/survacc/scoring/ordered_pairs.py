@@ -105,7 +105,8 @@ def against_controls(cohort: Cohort, ranks: Ints) -> tuple[Floats, Floats]:
 
 
 def _exact_parts(weight: Floats) -> Iterator[Floats]:
-    """The weights as a sum of arrays, usually one, in each of which sums have no round-off.
+    """Arrays, usually one, whose sums have no round-off, and that add up to within
+    `_PRECISION` of the weights.
 
     Otherwise heavy rows that leave the tree would leave behind more than the light ones weigh.
     """

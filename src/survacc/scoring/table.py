@@ -96,7 +96,8 @@ def _constant(name: str, value: Any, dtype: Any) -> pl.Series:
     """Most columns hold one value, often the same as before, and polars is slow to convert it."""
     if dtype == pl.String:
         return pl.Series(name, [value], dtype)
-    return _numbers(name, np.array([value]), dtype)
+    # The cache takes -0.0 for 0.0, and adding 0 makes it so.
+    return _numbers(name, np.array([value + 0]), dtype)
 
 
 def _numbers(name: str, values: np.ndarray, dtype: Any) -> pl.Series:
