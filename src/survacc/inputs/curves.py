@@ -26,7 +26,8 @@ Curve: TypeAlias = Callable[[pl.Expr], pl.Expr]
 _TIME, _GROUP, _RATIO = "\x00time", "\x00group", "\x00ratio"
 # Curves from single-precision networks wobble by this much where they are flat.
 _WOBBLE = 1e-6
-_CHUNK = 1 << 18
+# A Cox curve passes over all of its steps for each chunk.
+_CHUNK, _MOST_CHUNKS = 1 << 18, 64
 _HOW_TO_WRITE = (
     "A curve takes a time expression and gives a polars expression, as "
     "`lambda t: (-pl.col('rate') * t).exp()` does. Wrap an array of predictions in `survacc.curve`."
@@ -155,7 +156,8 @@ class CurveField:
         inputs = frame_of(columns)
         if len(expressions) == 1 and frame.height >= 2 * _CHUNK:
             # polars shares out expressions among its threads, or else a frame's chunks.
-            inputs = pl.concat(inputs.iter_slices(_CHUNK), rechunk=False)
+            size = max(_CHUNK, frame.height // _MOST_CHUNKS + 1)
+            inputs = pl.concat(inputs.iter_slices(size), rechunk=False)
         # Only a lazy query computes what the expressions have in common just once.
         result = inputs.lazy().select(named).collect(engine="in-memory")
         if result.width != len(expressions) or result.height not in (1, frame.height):

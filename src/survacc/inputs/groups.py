@@ -40,9 +40,9 @@ class Groups:
 
     def take(self, rows: Ints) -> "Groups":
         """The same groups for some of the rows. A group may be left empty."""
-        return (
-            self if self.codes is None else Groups(kernels.sums.take(self.codes, rows), self.count)
-        )
+        if self.codes is None:
+            return self
+        return Groups(kernels.sums.take(self.codes, rows), self.count)
 
     def bounds(self, n_rows: int) -> Ints:
         """Where each group starts and ends once the rows are sorted by group."""

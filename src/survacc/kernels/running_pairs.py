@@ -63,6 +63,7 @@ def sweep(
         if low == high:
             continue
         top = tree_clear(tree, ranks[bounds[g] : bounds[g + 1]])
+        # The highest rank, and the offset and sign with which the tree reads a rank.
         order = (top, top, -1) if flipped else (top, 0, 1)
         origin = row = entry = bounds[g] if step > 0 else bounds[g + 1]
         totals, peak = (0.0, 0.0, 0.0), 0.0

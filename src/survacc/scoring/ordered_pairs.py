@@ -16,6 +16,7 @@ from survacc.threads import in_slices, thread_map
 _NO_ROWS = np.empty(0, np.int32)
 # Rows times levels of the tree. Less work than this is done before a second thread has started.
 _MIN_WORK_TO_HALVE = 350_000
+# The share of a weight that may be rounded away, to make sums of weights exact.
 _PRECISION = 1e-9
 
 
