@@ -18,3 +18,5 @@ CONTINUED = 3  # the subject's next start-stop row takes over
 
 # Four factors that each lie between this and its inverse have a product that a float can hold.
 MAX_SCALE = 1e75
+# A float holds every whole number below this.
+EXACT_FLOATS = 2**53

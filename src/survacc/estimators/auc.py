@@ -24,11 +24,11 @@ NO_CONTROL = "no control: no one is event-free at the end of the window"
 def estimate_auc(
     window: Window, scores: Scores, request: Request, method: Method = "ipcw"
 ) -> list[Estimate]:
-    cohort, weighting, ranks = window.cohort, window.weighting, scores.ranks
+    cohort, weighting = window.cohort, window.weighting
     influence = None
     if method == "model":
         pairs = OrderedPairs(
-            cohort, ranks, weighting.cases, weighting.controls, by_row=request.influence
+            cohort, scores, weighting.cases, weighting.controls, by_row=request.influence
         )
         value, possible = pairs.earned / pairs.possible, pairs.possible
         if request.influence:

@@ -59,7 +59,7 @@ def _earned_and_possible(
     cohort: Cohort, scores: Scores, first: Floats, second: Floats, method: Method
 ) -> Floats:
     if method == "model":
-        ordered = OrderedPairs(cohort, scores.ranks, first, second, by_row=False)
+        ordered = OrderedPairs(cohort, scores, first, second, by_row=False)
         return np.stack([ordered.earned, ordered.possible])
     mass = first + second
     case_share = np.where(mass > 0, first / mass, 0.0)

@@ -27,12 +27,12 @@ def estimate_concordance(
     """Each case meets all who outlast it, and all who had a competing event before it."""
     cohort, by_row, is_uno = window.cohort, request.influence, method == "uno"
     first, rivals, cases = _pair_weights(window, is_uno)
-    later = OrderedPairs(cohort, scores.ranks, first, cohort.weight_or_count, by_row=by_row)
+    later = OrderedPairs(cohort, scores, first, cohort.weight_or_count, by_row=by_row)
     earned, possible, earlier = later.earned, later.possible, None
     if rivals is not None and cases is not None:
         # Here the case is the pair's second row, so it earns what the sweep says is lost.
         everyone = replace(cohort, entry=None)
-        earlier = OrderedPairs(everyone, scores.ranks, rivals, cases, by_row=by_row)
+        earlier = OrderedPairs(everyone, scores, rivals, cases, by_row=by_row)
         earned, possible = earned + earlier.possible - earlier.earned, possible + earlier.possible
     value, influence = earned / possible, None
 

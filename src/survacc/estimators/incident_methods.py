@@ -68,7 +68,7 @@ class IncidentEstimator:
 
 
 def _nonparametric(cohort: Cohort, scores: Scores, at: Moments) -> Floats:
-    earned, possible = against_controls(cohort, scores.ranks)
+    earned, possible = against_controls(cohort, scores)
     value = at.sum_over_cases(cohort, earned)
     value /= at.sum_over_cases(cohort, possible)
     return value.clip(0, 1, out=value)

@@ -6,6 +6,7 @@ from survacc import kernels
 from survacc.arrays import Floats
 from survacc.estimators.moments import Moments
 from survacc.inputs.cohort import Cohort, take_weight
+from survacc.inputs.entries import NO_ENTRIES
 from survacc.scoring.ordered_pairs import against_controls
 from survacc.scoring.scores import Scores
 from survacc.threads import in_slices, side_by_side, task_map
@@ -14,7 +15,6 @@ from survacc.threads import in_slices, side_by_side, task_map
 _MAX_SPREAD = 600.0
 # Up to this strain, round-off in running sums moves the AUC by no more than about 1e-10.
 _MAX_STRAIN = 1e6
-_NO_ROWS = np.empty(0, np.int32)
 
 
 def semiparametric_auc(cohort: Cohort, scores: Scores, at: Moments) -> Floats:
@@ -38,7 +38,7 @@ def _by_running_sums(cohort: Cohort, scores: Scores, at: Moments) -> Floats | No
             hazard[part] *= weight[part]
 
     in_slices(exponentiate, len(cohort))
-    entering = _NO_ROWS if cohort.entry is None else cohort.entry.rows
+    entering = (cohort.entry or NO_ENTRIES).rows
     entry_ranks, entry_hazard = (kernels.sums.take(values, entering) for values in (ranks, hazard))
     weights, hazards = (weight, take_weight(weight, entering)), (hazard, entry_hazard)
     fullest, n_ranks = np.empty(cohort.n_groups, np.int64), scores.n_ranks
@@ -75,11 +75,11 @@ def _by_running_sums(cohort: Cohort, scores: Scores, at: Moments) -> Floats | No
 
 def _by_rescaled_tree(cohort: Cohort, scores: Scores, at: Moments) -> Floats:
     """Several times slower, and exact whatever the scores."""
-    entering = _NO_ROWS if cohort.entry is None else cohort.entry.rows
+    entering = (cohort.entry or NO_ENTRIES).rows
     rows = cohort.bounds, scores.risk, cohort.weight, scores.ranks, entering
     totals, earned = side_by_side(
         lambda: kernels.hazard_pairs.control_totals(*rows, at.bounds, at.stops, at.entered),
-        lambda: against_controls(cohort, scores.ranks)[0],
+        lambda: against_controls(cohort, scores)[0],
         rows=len(cohort),
     )
     value = np.empty(len(at.time))

@@ -67,11 +67,11 @@ class Cohort:
         return self.group_bounds[1:] - self.group_bounds[:-1]
 
     @cached
-    def last_time(self) -> Floats:
-        """Per group without strata, when follow-up ends; -inf in an empty one."""
-        if len(self) == 0:
-            return np.full(self.n_groups, -np.inf)
-        return np.where(self.sizes > 0, self.time[self.group_bounds[1:] - 1], -np.inf)
+    def last_times(self) -> Floats:
+        """Per stratum, when follow-up ends; -inf in an empty one."""
+        last, filled = np.full(len(self.bounds) - 1, -np.inf), self.bounds[1:] > self.bounds[:-1]
+        last[filled] = self.time[self.bounds[1:][filled] - 1]
+        return last
 
     @cached
     def counts(self) -> Ints:

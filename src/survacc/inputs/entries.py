@@ -58,6 +58,10 @@ class Entries:
         return self._order() if callable(self._order) else self._order
 
 
+# For kernels, which take empty arrays where all rows start together.
+NO_ENTRIES = Entries(np.empty(0), (np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0)))
+
+
 def _sorted(time: Floats, exits: Floats, bounds: Ints) -> Order:
     rows, ascending = kernels.sorting.sort(time, kernels.sorting.group_of_rows(bounds))
     return rows, kernels.follow_up.search(bounds, exits, bounds, ascending, strict=True), ascending

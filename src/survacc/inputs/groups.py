@@ -7,11 +7,9 @@ import numpy as np
 import polars as pl
 
 from survacc import kernels
-from survacc.arrays import Ints
+from survacc.arrays import EXACT_FLOATS, Ints
 from survacc.caching import cached
 from survacc.threads import in_slices
-
-_EXACT_FLOATS = 2**53
 
 
 @dataclass(frozen=True)
@@ -101,7 +99,7 @@ def _dense(values: Ints) -> Groups:
         return Groups(np.empty(0, np.int32), 0)
     low, high = int(values.min()), int(values.max())
     if high - low > 4 * len(values):
-        if high - low < _EXACT_FLOATS:
+        if high - low < EXACT_FLOATS:
             return _ranked((values - low).astype(np.float64))
         distinct, codes = np.unique(values, return_inverse=True)
         return Groups(codes.astype(np.int32), len(distinct))

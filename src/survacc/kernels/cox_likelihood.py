@@ -49,7 +49,9 @@ class PartialLikelihood:
             self._weight_spread = float(np.log(self._weight.max()) - np.log(self._weight.min()))
         self._x = np.empty((terms, size))
         self.centre, self.reach, self._observed = np.empty((3, terms))
-        gather = partial(self._gather, sample.matrix, sample.rows.astype(np.intp))
+        gather = partial(
+            self._gather, sample.matrix, sample.rows.astype(np.intp), self._weight.sum()
+        )
         tasks: list[Callable[[], Any]] = [partial(RiskSets.of, sample)]
         tasks += [partial(gather, part) for part in self._parts]
         sets, *_ = thread_map(call, tasks, rows=size)
@@ -64,9 +66,9 @@ class PartialLikelihood:
         self._totals = np.empty((1, len(events) + 1))
         self._steps = np.empty(len(events))
 
-    def _gather(self, matrix: Floats, rows: Ints, part: slice) -> None:
+    def _gather(self, matrix: Floats, rows: Ints, total_weight: float, part: slice) -> None:
         x = np.take(matrix.T[part], rows, axis=1, out=self._x[part], mode="clip")
-        self.centre[part] = np.einsum("ji,i->j", x, self._weight) / self._weight.sum()
+        self.centre[part] = np.einsum("ji,i->j", x, self._weight) / total_weight
         x -= self.centre[part, None]
         self.reach[part] = x.max(axis=1) - x.min(axis=1)
         self._observed[part] = np.einsum(

@@ -59,7 +59,8 @@ class RiskSets:
     @classmethod
     def of(cls, sample: Sample) -> "RiskSets":
         bounds, size = sample.bounds, len(sample.rows)
-        until, ties = np.empty(size, np.int32), np.empty((size // 2, 3), np.int64)
+        until = np.empty(size, np.int32)
+        ties = np.empty((np.count_nonzero(sample.case) // 2, 3), np.int64)
         ties = ties[: cox_sweeps.number_events(bounds, sample.time, sample.case, until, ties)]
         if sample.entries is None:
             return cls(until[:0], until, ties, bounds, until, ties, np.ones(size, np.int8), None)

@@ -14,7 +14,7 @@ import numpy as np
 
 from survacc.arrays import Bools, Floats, Ints
 from survacc.kernels.compiled import kernel, span
-from survacc.kernels.fetching import fetch_ahead, prefetch
+from survacc.kernels.fetching import fetch_ahead, prefetch, upcoming
 from survacc.kernels.sums import add_exactly
 
 
@@ -159,7 +159,7 @@ def exposures(cumulative: Floats, since: Ints, until: Ints, risk: Floats, out: F
     if len(since):
         flat = cumulative.reshape(-1)
         for i in range(len(until)):
-            prefetch(flat, 2 * since[min(i + 24, len(until) - 1)])
+            prefetch(flat, 2 * upcoming(since, i))
             start, end = since[i], until[i]
             whole = cumulative[end, 0] - cumulative[start, 0]
             out[i] = risk[i] * (whole + (cumulative[end, 1] - cumulative[start, 1]))

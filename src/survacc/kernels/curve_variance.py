@@ -18,15 +18,12 @@ import numpy as np
 
 from survacc.arrays import CASE, COMPETING, Floats, Ints
 from survacc.kernels.compiled import inner, kernel, span
-from survacc.kernels.fetching import prefetch
+from survacc.kernels.fetching import prefetch, upcoming
 from survacc.kernels.sums import add_exactly
 
 Triple: TypeAlias = tuple[float, float, float]
 # Σ u², Σ u b, Σ v², Σ v u, Σ v b, and Σ b² in two parts.
 Sums: TypeAlias = tuple[float, float, float, float, float, float, float]
-
-# A subject's numbers are fetched this many rows before they are needed.
-_AHEAD = 16
 
 
 @kernel
@@ -53,7 +50,7 @@ def standard_errors(
     `stored` has three zeros for each subject. It is empty, as are the subjects, if each row is a
     subject and all start together.
     """
-    is_stored, last = len(stored) > 0, len(time) - 1
+    is_stored = len(stored) > 0
     for g in range(len(bounds) - 1):
         i = k = bounds[g]
         end = bounds[g + 1]
@@ -68,7 +65,7 @@ def standard_errors(
             while k < end and (len(positions) == 0 or positions[k] <= i):
                 own, w = (0.0, 0.0, 0.0), entering_weight[k] * scale
                 if is_stored:
-                    prefetch(stored, 3 * np.int64(entering_subject[min(k + _AHEAD, last)]))
+                    prefetch(stored, 3 * np.int64(upcoming(entering_subject, k)))
                     j = 3 * entering_subject[k]
                     own = stored[j], stored[j + 1], stored[j + 2]
                 own, sums = _visit(own, (big_c, big_f, big_d), sums, 0.0, 0.0, w)
@@ -93,7 +90,7 @@ def standard_errors(
                 dv = before * w * share * (status[i] == CASE)
                 own = (0.0, 0.0, w)
                 if is_stored:
-                    prefetch(stored, 3 * np.int64(subject[min(i + _AHEAD, last)]))
+                    prefetch(stored, 3 * np.int64(upcoming(subject, i)))
                     j = 3 * subject[i]
                     own = stored[j], stored[j + 1], stored[j + 2]
                 own, sums = _visit(own, (big_c, big_f, big_d), sums, du, dv, -w)

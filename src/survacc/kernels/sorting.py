@@ -37,7 +37,7 @@ def sort(
         few_values.order_by_counting(codes, ranks, groups, status, ends, order)
         counts = ends[:, :, -1].flatten()
         counts[1:] -= counts[:-1]
-        return order, distinct[None].repeat(n_groups, axis=0).repeat(counts)
+        return order, np.tile(distinct, n_groups).repeat(counts)
 
     ordered, row_bits = np.empty(n), n.bit_length()
     keys = _packed(values, groups, row_bits, value_bits=63 - row_bits - (n_groups - 1).bit_length())

@@ -111,7 +111,7 @@ def tree_build(tree: np.ndarray, top: int) -> float:
     while True:
         parents = level + (top | 15) + 1
         for node in range((top >> 4) + 1):
-            total = tree[0] - tree[0]
+            total = tree[0] - tree[0]  # 0, as a count or a float
             for slot in span(level + 16 * node, level + 16 * node + 16):
                 weight = tree[slot]
                 tree[slot] = 2 * total + own_share * weight

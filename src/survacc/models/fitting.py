@@ -87,7 +87,5 @@ class Fitter:
 
 def baseline_of(maximum: "Maximum", cohort: Cohort) -> Baseline:
     """The cumulative hazard of each of the cohort's strata, at a score of 0."""
-    filled = np.diff(cohort.bounds) > 0
-    last_times = np.where(filled, cohort.time[cohort.bounds[1:] - 1], -inf)
     bounds, times, hazard = maximum.likelihood.cumulative_hazard()
-    return Baseline(bounds, times, hazard, last_times, cohort.tolerance, cohort.is_duration)
+    return Baseline(bounds, times, hazard, cohort.last_times, cohort.tolerance, cohort.is_duration)

@@ -8,9 +8,7 @@ from survacc import kernels
 from survacc.arrays import Bools, Floats, Ints
 from survacc.caching import cached
 from survacc.inputs.cohort import Cohort
-from survacc.inputs.entries import Entries
-
-_TOGETHER = Entries(np.empty(0), (np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0)))
+from survacc.inputs.entries import NO_ENTRIES
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class KaplanMeier:
     def of(cls, cohort: Cohort) -> "KaplanMeier":
         bounds = np.empty(len(cohort.bounds), np.int64)
         kernels.kaplan_meier.count_steps(cohort.bounds, cohort.time, bounds)
-        table, entry = np.empty((7, bounds[-1])), cohort.entry or _TOGETHER
+        table, entry = np.empty((7, bounds[-1])), cohort.entry or NO_ENTRIES
         rows = cohort.time, cohort.status, cohort.weight, entry.rows, entry.positions
         kernels.kaplan_meier.tabulate(cohort.bounds, bounds, *rows, table)
         return cls(cohort, bounds, *table)
@@ -55,7 +53,7 @@ class KaplanMeier:
 
     def std_errors(self) -> tuple[Floats, Floats]:
         """Of `survival` and of `incidence`, with each subject's rows as one cluster."""
-        cohort, entry = self.cohort, self.cohort.entry or _TOGETHER
+        cohort, entry = self.cohort, self.cohort.entry or NO_ENTRIES
         assert cohort.bounds is cohort.group_bounds
         subject = cohort.subject
         if subject is None:
@@ -82,7 +80,7 @@ class KaplanMeier:
 
     def at_risk_at(self, at: Floats) -> Floats:
         """By stratum and ascending time of `at`, the weight at risk."""
-        cohort, entry = self.cohort, self.cohort.entry or _TOGETHER
+        cohort, entry = self.cohort, self.cohort.entry or NO_ENTRIES
         found = np.empty((len(self.bounds) - 1, len(at)))
         rows = cohort.bounds, cohort.time, cohort.weight, entry.ascending, entry.rows
         kernels.kaplan_meier.weight_at_risk(*rows, at, cohort.tolerance, found.reshape(-1))
@@ -90,10 +88,7 @@ class KaplanMeier:
 
     def covers(self, at: Floats) -> Bools:
         """By stratum and time of `at`, whether follow-up lasts that long."""
-        last = np.full(len(self.bounds) - 1, -np.inf)
-        filled = self.bounds[1:] > self.bounds[:-1]
-        last[filled] = self.time.take(self.bounds[1:][filled] - 1)
-        return last[:, None] >= at * (1 - self.cohort.tolerance)
+        return self.cohort.last_times[:, None] >= at * (1 - self.cohort.tolerance)
 
     def at_own_time(self, values: Floats, n_rows: int) -> Floats:
         """A value per step, for each row of the user's frame. NaN for a row of weight 0."""

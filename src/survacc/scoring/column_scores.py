@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from survacc import kernels
-from survacc.arrays import Ints
+from survacc.arrays import EXACT_FLOATS, Ints
 from survacc.errors import InputError
 from survacc.inputs import checks
 from survacc.inputs.groups import Groups
@@ -15,7 +15,6 @@ from survacc.inputs.predictions import Prediction
 from survacc.inputs.selection import Field
 from survacc.scoring.scores import Scores
 
-_EXACT_FLOATS = 2**53
 _NARROW: dict[type, Any] = {pl.Float32: np.float32, pl.Float16: np.float16}
 
 
@@ -41,7 +40,7 @@ def column_scores(
         values = keys = checks.check_probabilities(values, field.label, remedy)
     else:
         low, high = checks.check_finite(values, field.label)
-        is_huge = series.dtype.is_integer() and max(-low, high) >= _EXACT_FLOATS
+        is_huge = series.dtype.is_integer() and max(-low, high) >= EXACT_FLOATS
         if reads != "log hazards" and (is_huge or series.dtype.is_decimal()):
             exact = series if rows is None else series.gather(rows)
             keys = checks.as_floats(exact.rank("dense"), field.label)

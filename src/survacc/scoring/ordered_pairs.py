@@ -9,11 +9,12 @@ from functools import reduce
 import numpy as np
 
 from survacc import kernels
-from survacc.arrays import COMPETING, Floats, Ints
+from survacc.arrays import COMPETING, Floats
 from survacc.inputs.cohort import Cohort, take_weight
+from survacc.inputs.entries import NO_ENTRIES
+from survacc.scoring.scores import Scores
 from survacc.threads import in_slices, thread_map
 
-_NO_ROWS = np.empty(0, np.int32)
 # Rows times levels of the tree. Less work than this is done before a second thread has started.
 _MIN_WORK_TO_HALVE = 350_000
 # The share of a weight that may be rounded away, to make sums of weights exact.
@@ -31,11 +32,11 @@ class OrderedPairs:
     """
 
     def __init__(
-        self, cohort: Cohort, ranks: Ints, first: np.ndarray, second: np.ndarray, *, by_row: bool
+        self, cohort: Cohort, scores: Scores, first: np.ndarray, second: np.ndarray, *, by_row: bool
     ) -> None:
-        entry = cohort.entry
+        entry, ranks = cohort.entry or NO_ENTRIES, scores.ranks
         self._cohort = cohort
-        entering, meets = (_NO_ROWS, _NO_ROWS) if entry is None else (entry.rows, entry.positions)
+        entering, meets = entry.rows, entry.positions
         # In the order of entry, the sweeps can tell early which part of the tree to fetch.
         entries = meets, kernels.sums.take(ranks, entering), take_weight(second, entering)
         self._data = (
@@ -47,7 +48,7 @@ class OrderedPairs:
             first,
             second,
         )
-        self._first, self._n_ranks = first, int(ranks.max(initial=0)) + 1
+        self._first, self._n_ranks = first, scores.n_ranks
         self.row_earned = np.empty(len(cohort) if by_row else 0)
         self.row_possible = np.empty_like(self.row_earned)
 
@@ -91,15 +92,15 @@ class OrderedPairs:
         return surplus
 
 
-def against_controls(cohort: Cohort, ranks: Ints) -> tuple[Floats, Floats]:
+def against_controls(cohort: Cohort, scores: Scores) -> tuple[Floats, Floats]:
     """For each row with an event, what its pairs with the controls at its time earn and weigh."""
     # Under one status, all events of a time leave together, so none is another's control.
     together = replace(cohort, status=np.maximum(cohort.status, COMPETING))
     weight = cohort.weight_or_count
     parts = _exact_parts(weight) if cohort.is_weighted and cohort.entry else iter([weight])
-    pairs = OrderedPairs(together, ranks, weight, next(parts), by_row=True)
+    pairs = OrderedPairs(together, scores, weight, next(parts), by_row=True)
     for part in parts:
-        more = OrderedPairs(together, ranks, weight, part, by_row=True)
+        more = OrderedPairs(together, scores, weight, part, by_row=True)
         pairs.row_earned += more.row_earned
         pairs.row_possible += more.row_possible
     return pairs.row_earned, pairs.row_possible

@@ -49,7 +49,7 @@ class Window:
 
     @cached
     def is_past_follow_up(self) -> Bools:
-        return self.cohort.last_time < self.end * (1 - self.cohort.tolerance)
+        return self.cohort.last_times < self.end * (1 - self.cohort.tolerance)
 
     @cached
     def weighting(self) -> Weighting:
