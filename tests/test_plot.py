@@ -1,5 +1,7 @@
 """Charts are checked by what they hold, and by the text and marks that Vega draws from them."""
 
+import json
+import re
 import subprocess
 import sys
 import xml.etree.ElementTree as ET
@@ -120,7 +122,61 @@ def test_there_is_a_band_only_with_intervals(verb):
         assert any(path.get("opacity") == "0.16" for path in paths) == bool(confidence)
 
 
-@pytest.mark.parametrize("name", ["__proto__", 'a"b\\.y[0]:N</script>&'])
+# What a user wrote, and how it is shown.
+AWKWARD = {
+    "constructor": "constructor",
+    "if": "if",
+    "</SCRIPT ><!--<script>": "</SCRIPT ><!--<script>",
+    "a\x0b\uffff\nb": "a\\x0b\\uffff b",
+}
+
+
+def charts_with(text):
+    """The text in each place from which it can reach a chart."""
+    scores = {"risk": {text: "eta", "b": "noisy"}, "confidence": None}
+    one, two = (COHORT.survacc.auc(**scores, horizon=h, reference=text) for h in (0.3, [0.3, 0.5]))
+    site = pl.when(site="west").then(pl.lit(text)).otherwise(pl.lit("b"))
+    table = COHORT.head(40).survacc.risk_sets(by=site.alias("g"))
+    yield from (result.survacc.plot(difference=d) for result in (one, two) for d in (False, True))
+    yield table.survacc.plot()
+    yield table.with_columns(pl.col("g").replace(text, "a")).rename({"g": text}).survacc.plot()
+    yield two.filter(prediction="b").survacc.plot(unit=text)
+    for changes in ({"metric": text}, {"method": text}, {"estimate": None, "note": text}):
+        literals = {name: pl.lit(value) for name, value in changes.items()}
+        yield two.filter(prediction="b").with_columns(**literals).survacc.plot()
+    yield pl.DataFrame({"term": [text, "b"], "estimate": 1.0}).survacc.plot()
+
+
+@pytest.mark.parametrize("text", AWKWARD, ids=ascii)
+def test_users_text_stays_text(text):
+    for chart in charts_with(text):
+        spec = json.dumps(chart.to_dict(validate=False), allow_nan=False)
+        assert not re.search(r"(?i)</?script|<!--|(?<!\\)\\u(000b|ffff)", spec)
+        shown = " ".join(texts(chart)).replace("\N{ZERO WIDTH NON-JOINER}", "")
+        assert AWKWARD[text].lower() in shown.lower()
+
+
+def test_a_label_cannot_end_the_script_of_a_combined_page():
+    first, second = (
+        COHORT.survacc.concordance(risk={name: "eta"}).survacc.plot() for name in ("a", "</script>")
+    )
+    assert (first | second).to_html().count("</script>") == first.to_html().count("</script>")
+
+
+def test_labels_that_look_alike_stay_apart():
+    result = COHORT.survacc.auc(risk={"a b": "eta", "a\nb": "noisy"}, horizon=[0.3, 0.5])
+    assert set(lines(result.survacc.plot())["label"]) == {"a b", "a b (2)"}
+
+
+def test_hazard_ratios_beyond_the_range_of_floats():
+    coefficients = COHORT.with_columns(pl.col("x1") / 1e4).survacc.cox("x1 + x2").coefficients
+    for sign in (1, -1):
+        chart = coefficients.with_columns(pl.col("^estimate|conf_.*$") * sign).survacc.plot()
+        json.dumps(chart.to_dict(validate=False), allow_nan=False)
+        assert {"x1", "x2"} <= set(texts(chart))
+
+
+@pytest.mark.parametrize("name", ["__proto__", 'a"b\\.y[0]:N</b>&'])
 @pytest.mark.parametrize("verb", ["auc", "concordance"])
 def test_predictions_may_have_any_name(name, verb):
     horizon = [0.3, 0.5] if verb == "auc" else None

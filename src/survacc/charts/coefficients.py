@@ -22,6 +22,8 @@ def chart(frame: pl.DataFrame | pl.LazyFrame, unit: str | None) -> style.Chart:
     if "hazard_ratio" not in frame.collect_schema():
         lines = forest.panel(table, keys, Metric("Estimate", 0), [])
         return style.figure([lines], "Coefficients", [caption])
-    ratios = table.with_rows(table.rows.with_columns(pl.col("estimate", *INTERVAL).exp()))
+    logs = pl.col("estimate", *INTERVAL)
+    # Beyond this, a ratio is 0 or infinite as a float, and has no place on a log axis.
+    ratios = table.with_rows(table.rows.with_columns(pl.when(logs.abs() < 700).then(logs.exp())))
     lines = forest.panel(ratios, keys, Metric("Hazard ratio", 1), [], type="log")
     return style.figure([lines], "Hazard ratios", [caption])

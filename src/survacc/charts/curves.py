@@ -111,7 +111,7 @@ class Curves:
             return {"color": alt.value(self.table.palette[0])}
         palette = cycle(self.table.palette)
         colours = [self.fixed_colours.get(label) or next(palette) for label in self.labels]
-        scale = alt.Scale(domain=list(self.labels), range=colours)
+        scale = style.categories(self.labels, colours)
         return {"color": alt.Color("label:N", scale=scale, legend=self._legend())}
 
     def draw(
@@ -162,7 +162,7 @@ class Curves:
         if not len(COLOURS) < len(self.labels) <= _MAX_NAMED:
             return {}
         dashes = [_DASHES[k // len(COLOURS)] for k in range(len(self.labels))]
-        scale = alt.Scale(domain=list(self.labels), range=dashes)
+        scale = style.categories(self.labels, dashes)
         return {"strokeDash": alt.StrokeDash("label:N", scale=scale, legend=self._legend())}
 
     def _tooltip(self) -> list[alt.Tooltip]:

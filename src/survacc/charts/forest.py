@@ -66,7 +66,7 @@ def panel(
     colour = style.prediction_colours(predictions, table.palette)
     shape = {}
     if predictions:
-        shapes = alt.Scale(domain=list(predictions), range=list(_SHAPES[: len(predictions)]))
+        shapes = style.categories(predictions, _SHAPES)
         shape["shape"] = alt.Shape("prediction:N", scale=shapes, legend=style.legend_below())
     font: dict[str, Any] = {"fontSize": style.FONT_SIZE, "color": style.INK}
     marks = [

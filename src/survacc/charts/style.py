@@ -1,4 +1,7 @@
-"""The look that all charts share. It is set on each part, so that charts can still be combined."""
+"""The look that all charts share. It is set on each part, so that charts can still be combined.
+
+All text and data reach a chart through this module, which makes them safe to draw.
+"""
 
 import textwrap
 from collections.abc import Sequence
@@ -6,6 +9,8 @@ from typing import Any, TypeAlias
 
 import altair as alt
 import polars as pl
+
+from survacc.charts.literal import literal
 
 Chart: TypeAlias = alt.LayerChart | alt.VConcatChart | alt.ConcatChart
 Range: TypeAlias = tuple[float, float]
@@ -24,15 +29,20 @@ _TEXT: dict[str, Any] = {
 
 def data(rows: pl.DataFrame) -> dict[str, Any]:
     """Inline rows. Altair would refuse a frame of over 5,000, and these are already thinned."""
+    numbers, texts = pl.selectors.float(), pl.selectors.string()
+    rows = rows.with_columns(
+        pl.when(numbers.is_finite()).then(numbers), texts.map_elements(literal, pl.String)
+    )
     return {"values": rows.to_dicts()}
 
 
 def axis(title: str | None, **options: Any) -> alt.Axis:
     usual = {"grid": True, "gridColor": "#eeeeee", "tickCount": 6, **_TEXT}
-    return alt.Axis(title=title, **(usual | options))
+    return alt.Axis(title=title and literal(title), **(usual | options))
 
 
 def legend(title: str | None, **options: Any) -> alt.Legend:
+    title = title and literal(title)
     return alt.Legend(title=title, symbolOpacity=1, labelLimit=320, **_TEXT, **options)
 
 
@@ -44,8 +54,13 @@ def prediction_colours(predictions: Sequence[str], colours: Sequence[str]) -> di
     """The encoding that colours the field `prediction`; given none, one colour for all."""
     if not predictions:
         return {"color": alt.value(colours[0])}
-    palette = alt.Scale(domain=list(predictions), range=list(colours[: len(predictions)]))
+    palette = categories(predictions, colours)
     return {"color": alt.Color("prediction:N", scale=palette, legend=legend_below())}
+
+
+def categories(labels: Sequence[str], looks: Sequence[Any]) -> alt.Scale:
+    """A colour, dash or shape for each label."""
+    return alt.Scale(domain=[*map(literal, labels)], range=list(looks[: len(labels)]))
 
 
 def scale(limits: Range, **options: Any) -> alt.Scale:
@@ -54,8 +69,9 @@ def scale(limits: Range, **options: Any) -> alt.Scale:
 
 def extent(rows: pl.DataFrame, columns: Sequence[str], *also: float | None) -> Range:
     """From the least to the greatest of these columns and numbers; never of length zero."""
-    ends = rows.select(pl.min_horizontal(columns).min(), top=pl.max_horizontal(columns).max())
-    found = [value for value in (*ends.row(0), *also) if value is not None] or [0.0, 1.0]
+    finite = [rows[name].filter(rows[name].is_finite()) for name in columns]
+    ends: list[Any] = [*(end for each in finite for end in (each.min(), each.max())), *also]
+    found = [value for value in ends if value is not None] or [0.0, 1.0]
     low, high = min(found), max(found)
     if low == high == 0:
         return 0.0, 1.0
@@ -92,7 +108,7 @@ def panel(
 
 
 def heading(title: str, width: float) -> alt.TitleParams:
-    lines = textwrap.wrap(title, int(width / 6)) or [""]
+    lines = _wrapped(title, int(width / 6)) or [""]
     return alt.TitleParams(lines, fontSize=FONT_SIZE + 1, anchor="start", frame="group")
 
 
@@ -100,9 +116,9 @@ def figure(
     panels: Sequence[Chart], title: str, captions: Sequence[str], columns: int | None = None
 ) -> Chart:
     """Panels in a grid, under one title."""
-    lines = [line for caption in captions for line in textwrap.wrap(caption, 80)]
+    lines = [line for caption in captions for line in _wrapped(caption, 80)]
     top = alt.TitleParams(
-        title,
+        literal(title),
         subtitle=lines or alt.Undefined,
         anchor="start",
         fontSize=FONT_SIZE + 3,
@@ -115,3 +131,7 @@ def figure(
         return panels[0]
     columns = columns or (2 if len(panels) in (2, 4) else 3)
     return alt.ConcatChart(concat=list(panels), columns=columns, title=top, spacing=24)
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    return [*map(literal, textwrap.wrap(literal(text), width))]

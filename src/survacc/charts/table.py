@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from survacc.charts.literal import literal
 from survacc.charts.metrics import describe
 from survacc.charts.style import COLOURS
 from survacc.charts.units import TIMES, Unit, in_unit
@@ -99,7 +100,7 @@ class Table:
                 for key, value in row.items()
                 if value is not None or key not in SETTINGS or len(row) == 1
             ]
-            label = text = ", ".join(parts)
+            label = text = literal(", ".join(parts))
             copies = 1
             while label in seen:
                 copies += 1
