@@ -9,6 +9,7 @@ import pytest
 from distributed import Client, LocalCluster
 from polars.testing import assert_frame_equal
 
+from survacc import InputError
 from survacc.simulate import weibull_cohort, weibull_survival
 from survacc.spreading import MAX_PENDING, spread
 from survacc.threads import MIN_ROWS
@@ -68,6 +69,15 @@ def test_the_same_bits_as_the_serial_run(executor, name):
     assert_frame_equal(QUERIES[name](COHORT, executor), serial, check_exact=True)
     for engine in ("in-memory", "streaming"):
         assert_frame_equal(lazy.collect(engine=engine), serial, check_exact=True)
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="cannot fork")
+@pytest.mark.parametrize("name", QUERIES)
+def test_a_forking_pool_is_refused_before_any_work(name):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        for frame in (COHORT, COHORT.lazy()):
+            with pytest.raises(InputError, match=r"forks.*get_context\('spawn'\)"):
+                QUERIES[name](frame, pool)
 
 
 def die_once(flag, function, *arguments):

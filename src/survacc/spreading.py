@@ -19,11 +19,19 @@ _BATCH_ROWS, _ITEM_ROWS, _FEWEST = 20_000_000, 10_000, 8
 
 
 def check_executor(executor: object) -> None:
-    """Refuse what is not an executor, before any work is done."""
+    """Refuse what is not an executor, or would hang, before any work is done."""
     if executor is not None and not isinstance(executor, Executor):
         raise InputError(
             f"`executor` must be a concurrent.futures.Executor, got {type(executor).__name__}. "
             "For a Dask client, pass `client.get_executor()`."
+        )
+    # A ProcessPoolExecutor has no public way to tell how it starts its workers.
+    context = getattr(executor, "_mp_context", None)
+    if context is not None and context.get_start_method() == "fork":
+        raise InputError(
+            "`executor` forks its workers, and polars hangs in a forked process. Use "
+            "`ProcessPoolExecutor(mp_context=multiprocessing.get_context('spawn'))`, under "
+            "`if __name__ == '__main__':` in a script, or a ThreadPoolExecutor."
         )
 
 
