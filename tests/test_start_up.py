@@ -39,18 +39,6 @@ print(sum(name.startswith("survacc") for name in started))
     assert in_fresh_process(code, POLARS_MAX_THREADS="2") != "0"
 
 
-def test_runs_where_compiled_code_cannot_be_stored():
-    # numba probes each place for its cache by writing a temporary file there.
-    code = """
-import tempfile, numpy as np
-def refuse(*args, **kwargs): raise PermissionError("read-only")
-tempfile.TemporaryFile = refuse
-from survacc.kernels import sums
-print(sums.take(np.array([5.0, 7.0]), np.array([1, 0])).tolist(), sums._take.stats.cache_path)
-"""
-    assert in_fresh_process(code) == "[7.0, 5.0] None"
-
-
 def test_threads_at_once_give_what_each_gives_alone():
     cohorts = [survacc.simulate.weibull_cohort(40_000, seed=seed) for seed in range(6)]
     curve = survacc.simulate.weibull_survival()

@@ -7,8 +7,7 @@ Time plays no part, so a histogram over the ranks is enough.
 import numpy as np
 
 from survacc.arrays import Floats, Ints
-from survacc.kernels.compiled import inner, kernel, span
-from survacc.kernels.fetching import prefetch, upcoming
+from survacc.kernels.compiled import inner, kernel, prefetch, span, upcoming
 from survacc.kernels.sums import highest
 
 _SUMS_IN_CACHE = 1 << 15

@@ -4,18 +4,16 @@ BLAS would start threads of its own, and its last bits depend on how many: a fol
 would differ from the same fold fitted here.
 """
 
-import numba
 import numpy as np
 
 from survacc.arrays import Floats
-from survacc.kernels.compiled import kernel
+from survacc.kernels.compiled import kernel, vector_sum
 
 # Rows at a time, so that a block of each column stays in the cache.
 _BLOCK = 512
 
 
-# The freedom to reorder a sum is what lets it use vector instructions.
-@numba.njit(fastmath={"reassoc", "contract"})  # type: ignore[untyped-decorator]
+@vector_sum
 def _dot(a: Floats, b: Floats, c: Floats) -> float:
     total = 0.0
     for i in range(len(a)):

@@ -13,8 +13,7 @@ risk that comes and goes.
 import numpy as np
 
 from survacc.arrays import Bools, Floats, Ints
-from survacc.kernels.compiled import kernel, span
-from survacc.kernels.fetching import fetch_ahead, prefetch, upcoming
+from survacc.kernels.compiled import fetch_ahead, kernel, prefetch, span, upcoming
 from survacc.kernels.sums import add_exactly
 
 

@@ -17,8 +17,7 @@ from typing import TypeAlias
 import numpy as np
 
 from survacc.arrays import CASE, COMPETING, Floats, Ints
-from survacc.kernels.compiled import inner, kernel, span
-from survacc.kernels.fetching import prefetch, upcoming
+from survacc.kernels.compiled import inner, kernel, prefetch, span, upcoming
 from survacc.kernels.sums import add_exactly
 
 Triple: TypeAlias = tuple[float, float, float]

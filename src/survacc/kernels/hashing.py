@@ -3,8 +3,7 @@
 import numpy as np
 
 from survacc.arrays import Ints
-from survacc.kernels.compiled import inner, kernel, read_only
-from survacc.kernels.fetching import prefetch, upcoming
+from survacc.kernels.compiled import inner, kernel, prefetch, read_only, upcoming
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _MINUS_ZERO = np.uint64(1 << 63)

@@ -18,8 +18,7 @@ eᵀKe in O(log n) whenever the cut passes a row.
 import numpy as np
 
 from survacc.arrays import CENSORED, Bools, Floats, Ints
-from survacc.kernels.compiled import inner, kernel, span
-from survacc.kernels.fetching import prefetch
+from survacc.kernels.compiled import inner, kernel, prefetch, span
 
 # The columns of `terms`. A control's mass is stored negated. Rows with no censoring between them
 # share a cell, and `whole` is K times the masses of all rows of the row's own class.

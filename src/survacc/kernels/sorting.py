@@ -9,8 +9,7 @@ import numpy as np
 
 from survacc.arrays import CENSORED, Floats, Ints
 from survacc.kernels import few_values
-from survacc.kernels.compiled import inner, kernel, read_only
-from survacc.kernels.fetching import fetch_ahead
+from survacc.kernels.compiled import fetch_ahead, inner, kernel, read_only
 from survacc.kernels.sums import take
 from survacc.threads import in_slices, slices, thread_count, thread_map
 

@@ -3,8 +3,7 @@
 import numpy as np
 
 from survacc.arrays import CENSORED, CONTINUED, Floats, Ints
-from survacc.kernels.compiled import kernel, span
-from survacc.kernels.fetching import AHEAD, prefetch
+from survacc.kernels.compiled import AHEAD, kernel, prefetch, span
 
 # By status. A comparison would compile to a branch, mispredicted at every other row.
 _IF_CONTINUED = np.where(np.arange(4) == CENSORED, CONTINUED - CENSORED, 0).astype(np.int8)

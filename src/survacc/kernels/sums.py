@@ -3,8 +3,7 @@
 import numpy as np
 
 from survacc.arrays import Bools, Floats, Ints
-from survacc.kernels.compiled import inner, kernel, read_only, span
-from survacc.kernels.fetching import fetch_ahead
+from survacc.kernels.compiled import fetch_ahead, inner, kernel, read_only, span
 from survacc.threads import in_slices
 
 

@@ -8,16 +8,11 @@ half as large and twice as fast.
 The array starts with `_STEPS`, and the levels follow, leaves first. `top` is the highest rank.
 """
 
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from survacc.arrays import Ints
-from survacc.kernels.compiled import inner, span
-from survacc.kernels.fetching import address_of, prefetch
+from survacc.kernels.compiled import add_to_node, inner, prefetch, span
 from survacc.kernels.sums import highest
 
 # How many rows ahead a sweep asks for its leaves. A large tree lies outside the cache.
@@ -40,35 +35,6 @@ def new_tree(n_ranks: int, weights: np.ndarray) -> np.ndarray:
     tree = room[-room.ctypes.data % 128 // room.itemsize :]
     tree[:_LEAVES] = _STEPS
     return tree
-
-
-def _add_to_node(_: Any, tree: Any, node: Any, step: Any, weight: Any) -> Any:
-    """`tree[node : node + 16] += weight * tree[step : step + 16]`, as vector instructions.
-
-    numba unrolls such a short loop into scalar additions, which take three times as long.
-    """
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        lane, sums = ir.IntType(32), ir.VectorType(context.get_data_type(tree.dtype), 16)
-        target, source = (
-            builder.bitcast(address_of(context, builder, tree, arguments[0], at), sums.as_pointer())
-            for at in arguments[1:3]
-        )
-        first = builder.insert_element(ir.Constant(sums, None), arguments[3], lane(0))
-        weights = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(lane, 16), None))
-        before, steps = (builder.load(at, align=4, typ=sums) for at in (target, source))
-        if isinstance(tree.dtype, types.Integer):
-            total = builder.add(before, builder.mul(weights, steps))
-        else:
-            # The steps are 0, 1 or 2, so fusing the product with the sum changes no bit.
-            addend = builder.fmul(weights, steps, flags=["contract"])
-            total = builder.fadd(before, addend, flags=["contract"])
-        builder.store(total, target, align=4)
-
-    return types.void(tree, types.int64, types.int64, tree.dtype), generate
-
-
-add_to_node = intrinsic(_add_to_node)
 
 
 @inner

@@ -1,0 +1,129 @@
+"""All that touches numba's private parts: its options, its cache and two instructions."""
+
+import hashlib
+import inspect
+import os
+import pickle
+import sys
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import caching, cgutils, serialize
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER = {"no_cpython_wrapper": True, "_nrt": False}
+_KINDS: dict[str, dict[str, Any]] = {
+    "kernel": {},
+    "inner": {**_INNER, "forceinline": True},
+    "vector_sum": {**_INNER, "fastmath": {"reassoc", "contract"}},
+}
+_TOOLS = inspect.getsource(sys.modules[__name__]), numba.__version__, sys.version
+
+
+def build(function: Callable[..., Any], kind: str, source: str) -> Any:
+    """numba's form of a function. `source` is a hash of all the code and constants it uses."""
+    if numba.config.DISABLE_JIT:
+        raise RuntimeError(
+            "survacc cannot run with NUMBA_DISABLE_JIT=1: its loops use processor instructions "
+            "that exist only in compiled code. Unset that variable."
+        )
+    if kind == "instruction":
+        return intrinsic(globals()[f"_{function.__name__}"])
+    dispatcher = numba.njit(**_OPTIONS, **_KINDS[kind])(function)
+    if kind == "kernel":
+        # numba raises this if no directory is writable.
+        with suppress(RuntimeError):
+            cache = caching.FunctionCache(function)
+            name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
+            cache._cache_file = _CacheFiles(Path(cache.cache_path), name, _digest(source, _TOOLS))
+            dispatcher._cache = cache
+            cache._guard_against_spurious_io_errors = lambda: suppress(OSError)
+    return dispatcher
+
+
+def type_of(built: Any) -> Any:
+    cpu_target.typing_context.refresh()
+    return cpu_target.typing_context.resolve_value_type(built)
+
+
+class _CacheFiles:
+    """A file for each compiled signature, named by all that went into it, with a checksum.
+
+    numba's own index looks at the kernel's file alone, so it would serve old code after an
+    upgrade. Two processes that write it at once can also mix up their signatures.
+    """
+
+    def __init__(self, folder: Path, name: str, version: str) -> None:
+        self._folder, self._name, self._version = folder, name, version
+
+    def load(self, key: Any) -> Any:
+        path = self._path(key)
+        content = path.read_bytes()
+        checksum, data = content[:32], content[32:]
+        return pickle.loads(data) if checksum == _checksum(path, data) else None
+
+    def save(self, key: Any, compiled: Any) -> None:
+        path, data = self._path(key), serialize.dumps(compiled)
+        unfinished = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}")
+        unfinished.write_bytes(_checksum(path, data) + data)
+        os.replace(unfinished, path)
+        for other in self._folder.glob(f"{self._name}-*"):
+            if self._version not in other.name:
+                other.unlink()
+
+    def _path(self, key: Any) -> Path:
+        return self._folder / f"{self._name}-{self._version}-{_digest(key)}.nbc"
+
+
+def _digest(*parts: Any) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
+
+
+def _checksum(path: Path, data: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + data).digest()
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+
+
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        flag = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        address = builder.bitcast(_address(context, builder, array, *arguments), kind.args[0])
+        builder.call(function, [address, flag(1), flag(3), flag(1)])
+
+    return types.void(array, types.int64), generate
+
+
+def _add_to_node(_: Any, tree: Any, node: Any, step: Any, weight: Any) -> Any:
+    """numba would unroll the loop into scalar additions, which take three times as long."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        lane, sums = ir.IntType(32), ir.VectorType(context.get_data_type(tree.dtype), 16)
+        target, source = (
+            builder.bitcast(_address(context, builder, tree, arguments[0], at), sums.as_pointer())
+            for at in arguments[1:3]
+        )
+        first = builder.insert_element(ir.Constant(sums, None), arguments[3], lane(0))
+        weights = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(lane, 16), None))
+        before, steps = (builder.load(at, align=4, typ=sums) for at in (target, source))
+        if isinstance(tree.dtype, types.Integer):
+            total = builder.add(before, builder.mul(weights, steps))
+        else:
+            # The steps are 0, 1 or 2, so fusing the product with the sum changes no bit.
+            addend = builder.fmul(weights, steps, flags=["contract"])
+            total = builder.fadd(before, addend, flags=["contract"])
+        builder.store(total, target, align=4)
+
+    return types.void(tree, types.int64, types.int64, tree.dtype), generate
