@@ -69,12 +69,17 @@ class Outcome:
     def read(self, frame: pl.DataFrame, groups: Groups = _ONE_GROUP) -> Cohort:
         """The cohort in a frame of selected columns. Rows of weight 0 are not even checked."""
         weight = kept = None
+        if self.time.read(frame).has_nulls():
+            is_blank = frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
+            kept = (~is_blank).arg_true().to_numpy().astype(np.int32)
+            groups = groups.take(kept)
         if self.weight is not None:
-            weight = checks.read_weights(self.weight.read(frame), self.weight.label, groups.codes)
+            given = _KeptRows(frame, kept).read(self.weight)
+            weight = checks.read_weights(given, self.weight.label, groups.codes)
             if not weight.all():
-                kept = np.flatnonzero(weight > 0).astype(np.int32)
-                weight, groups = weight.take(kept), groups.take(kept)
-
+                positive = np.flatnonzero(weight > 0).astype(np.int32)
+                kept = positive if kept is None else kept.take(positive)
+                weight, groups = weight.take(positive), groups.take(positive)
         rows = _KeptRows(frame, kept)
         dtype = self.time.read(frame).dtype
         tolerance = round_off(dtype)

@@ -8,7 +8,6 @@ half as large and twice as fast.
 The array starts with `_STEPS`, and the levels follow, leaves first. `top` is the highest rank.
 """
 
-
 import numpy as np
 
 from survacc.arrays import Ints
