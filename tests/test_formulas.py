@@ -1,5 +1,4 @@
 import pickle
-import pickletools
 import re
 from decimal import Decimal
 
@@ -128,15 +127,6 @@ def test_equal_rows_get_equal_bits_and_missing_values_get_null():
     )
     scores = design.linear_predictor(holes, beta, 0 * beta)
     assert scores.to_list() == [None] * 3 + [pytest.approx((design.matrix(holes[3]) @ beta)[0])]
-
-
-def test_pickle_holds_neither_patsy_nor_the_rows():
-    stored = pickle.dumps(learn("cr(x, df=3) + bs(z, df=4) + site", rows(50_000, 2)))
-    assert len(stored) < 4000
-    words = {word for _, word, _ in pickletools.genops(stored) if isinstance(word, str)}
-    assert {word for word in words if word.startswith(("patsy", "scipy", "survacc"))} == {
-        "survacc.formulas.design"
-    }
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from survacc import simulate
 from survacc.errors import FitError, InputError
 from survacc.joint.model import JointModel
 from survacc.models.cox_model import CoxModel
+from survacc.models.storage.stored import _restore, load  # noqa: F401  (pickles name `_restore`)
 from survacc.namespaces import expr as _expr  # noqa: F401  (registers the namespace)
 from survacc.namespaces import frame as _frame  # noqa: F401  (registers the namespace)
 from survacc.verbs.auc import auc
@@ -60,6 +61,7 @@ __all__ = [
     "joint_model",
     "kaplan_meier",
     "landmark",
+    "load",
     "net_benefit",
     "pairs",
     "plot",

@@ -1,8 +1,7 @@
 """A formula with all that it has learnt from training data."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import reduce
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from survacc.arrays import Bools, Floats
+from survacc.caching import cached
 from survacc.errors import InputError
 from survacc.formulas.code import compile_factor
 from survacc.formulas.factors import Factor, Values, is_text
@@ -49,6 +49,7 @@ def complete_rows(names: Sequence[str], frame: pl.DataFrame) -> Bools:
     return complete
 
 
+@dataclass(frozen=True, eq=False)
 class Design:
     """Turns rows into a model's matrix, in the same way for training rows and for new ones.
 
@@ -56,17 +57,23 @@ class Design:
     ----------
     formula
         As it was written.
-    columns
-        The frame's columns that it reads.
     terms
         The names of the matrix's columns, in the order written.
     """
 
-    def __init__(self, formula: str, factors: Sequence[Factor], *, intercept: bool) -> None:
-        self.formula = formula
-        self.factors = tuple(factors)
-        self.columns = _columns_of([factor.text for factor in factors])
-        self.terms, self._products = lay_out(formula, factors, intercept)
+    formula: str
+    factors: tuple[Factor, ...]
+    terms: tuple[str, ...]
+    products: tuple[Product, ...]
+
+    @cached
+    def columns(self) -> tuple[str, ...]:
+        """The frame's columns that it reads."""
+        return _columns_of([factor.text for factor in self.factors])
+
+    @classmethod
+    def of(cls, formula: str, factors: Sequence[Factor], *, intercept: bool) -> "Design":
+        return cls(formula, tuple(factors), *lay_out(formula, factors, intercept))
 
     @classmethod
     def learn(cls, formula: str, frame: pl.DataFrame, *, intercept: bool) -> "Design":
@@ -75,7 +82,8 @@ class Design:
         With `intercept`, the matrix starts with a column of ones unless the formula removes it.
         Without, there is never one, yet categories are coded against it, as a hazard model needs.
         """
-        return cls(formula, [factor for factor, _ in _learn(formula, frame)], intercept=intercept)
+        factors = [factor for factor, _ in _learn(formula, frame)]
+        return cls.of(formula, factors, intercept=intercept)
 
     @classmethod
     def learn_with_matrix(
@@ -83,7 +91,7 @@ class Design:
     ) -> tuple["Design", Floats]:
         """`learn`, and the matrix of the training rows, computing each factor once."""
         learnt = list(_learn(formula, frame))
-        design = cls(formula, [factor for factor, _ in learnt], intercept=intercept)
+        design = cls.of(formula, [factor for factor, _ in learnt], intercept=intercept)
         matrix = np.empty((frame.height, len(design.terms)), order="F")
         design._fill(matrix, {factor.text: values for factor, values in learnt})
         return design, design._checked(matrix)
@@ -114,7 +122,7 @@ class Design:
             values = {factor.text: factor.values(chunk, strict=strict) for factor in self.factors}
             # Term by term: BLAS may round equal rows differently, and equal scores must tie.
             with np.errstate(all="ignore"):
-                for product, beta, mean in zip(self._products, coefficients, centre, strict=True):
+                for product, beta, mean in zip(self.products, coefficients, centre, strict=True):
                     part += (_multiply(product, values) - mean) * beta
             for factor in self.factors:
                 if factor.levels and not strict:
@@ -130,16 +138,12 @@ class Design:
 
     def with_levels(self, levels: Mapping[str, tuple[Any, ...]]) -> "Design":
         """The same columns, with other labels for the levels of some factors."""
-        relabelled = copy(self)
-        relabelled.factors = tuple(
-            replace(factor, levels=levels.get(factor.text, factor.levels))
-            for factor in self.factors
-        )
-        return relabelled
+        factors = (replace(f, levels=levels.get(f.text, f.levels)) for f in self.factors)
+        return replace(self, factors=tuple(factors))
 
     def _fill(self, matrix: Floats, values: Mapping[str, Values]) -> None:
         with np.errstate(all="ignore"):
-            for index, product in enumerate(self._products):
+            for index, product in enumerate(self.products):
                 matrix[:, index] = _multiply(product, values)
 
     def _checked(self, matrix: Floats) -> Floats:
@@ -151,20 +155,24 @@ class Design:
             )
         return matrix
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Builtins and arrays only, so that a stored model outlives this layout and patsy's."""
-        return {
-            "formula": self.formula,
-            "factors": [(f.text, f.width, f.levels, f.states) for f in self.factors],
-            "terms": self.terms,
-            "products": self._products,
-        }
+    def content(self) -> dict[str, Any]:
+        """The stored form. It holds each term's coding, and so outlives patsy's choice of one."""
+        terms = [
+            {"name": name, "product": [{"factor": text, "coding": pick} for text, pick in product]}
+            for name, product in zip(self.terms, self.products, strict=True)
+        ]
+        factors = [factor.content() for factor in self.factors]
+        return {"formula": self.formula, "factors": factors, "terms": terms}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.formula, self.terms = state["formula"], state["terms"]
-        self.factors = tuple(Factor(*fields) for fields in state["factors"])
-        self.columns = _columns_of([factor.text for factor in self.factors])
-        self._products = state["products"]
+    @classmethod
+    def from_content(cls, content: Mapping[str, Any]) -> "Design":
+        terms = content["terms"]
+        return cls(
+            content["formula"],
+            tuple(map(Factor.from_content, content["factors"])),
+            tuple(term["name"] for term in terms),
+            tuple(tuple((p["factor"], p["coding"]) for p in term["product"]) for term in terms),
+        )
 
 
 def _learn(formula: str, frame: pl.DataFrame) -> Iterator[tuple[Factor, Values]]:

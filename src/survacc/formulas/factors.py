@@ -1,6 +1,6 @@
 """One factor of a formula, learnt from training rows and computed on any rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -33,6 +33,24 @@ class Factor:
     width: int = 1
     levels: tuple[Any, ...] | None = None
     states: dict[int, transforms.State] = field(default_factory=dict)
+    as_in_0_1: bool = False  # which matched levels as floats, and let code see other rows
+
+    def content(self) -> dict[str, Any]:
+        """The stored form."""
+        return {
+            "code": self.text,
+            "width": self.width,
+            "levels": self.levels,
+            "transforms": {str(position): state for position, state in self.states.items()},
+            "as_in_0_1": self.as_in_0_1,
+        }
+
+    @classmethod
+    def from_content(cls, content: Mapping[str, Any]) -> "Factor":
+        states = {int(position): state for position, state in content["transforms"].items()}
+        return cls(
+            content["code"], content["width"], content["levels"], states, content["as_in_0_1"]
+        )
 
     @classmethod
     def learn(cls, text: str, frame: pl.DataFrame) -> tuple["Factor", Values]:

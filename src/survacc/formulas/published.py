@@ -42,7 +42,7 @@ class PublishedModel:
             raise InputError(f"The formula {formula!r} has no terms.")
         frame = pl.DataFrame([_made_up(name, schema[name]) for name in columns])
         factors = [_factor(text, frame, names) for text in parse(formula).factors]
-        design = Design(formula, factors, intercept=False)
+        design = Design.of(formula, factors, intercept=False)
         if names is not None:
             ordered = _by_name(design.terms, names, values)
             return cls(design, np.array(ordered[:-1], dtype=np.float64), ordered[-1])

@@ -1,14 +1,16 @@
 """A fitted joint model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from textwrap import fill
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import polars as pl
 
 from survacc.arrays import Floats
 from survacc.inputs.columns import Frame
 from survacc.inputs.times import GivenTimes, Times
+from survacc.models.storage.stored import Content, Stored, fields_of
 
 if TYPE_CHECKING:
     from survacc.joint.prediction import Predictor
@@ -22,8 +24,8 @@ _HEADINGS = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class JointModel:
-    """What `joint_model` returns. It prints as a summary, and pickles.
+class JointModel(Stored, kind="joint"):
+    """What `joint_model` returns. It prints as a summary, pickles, and has `save`.
 
     Attributes
     ----------
@@ -49,8 +51,7 @@ class JointModel:
     n_unmeasured: int
     note: str | None
     _predictor: "Predictor" = field(kw_only=True)
-    # A pickled DataFrame need not open in another version of polars.
-    _coefficients: dict[str, Floats | list[str]] = field(kw_only=True)
+    _coefficients: dict[str, Floats | Sequence[str]] = field(kw_only=True)
 
     @property
     def coefficients(self) -> pl.DataFrame:
@@ -98,6 +99,18 @@ class JointModel:
     def baseline_hazard(self, at: Times) -> pl.DataFrame:
         """`time` and `hazard`, where the marker and every term of the hazard formula are 0."""
         return self._predictor.baseline_hazard(GivenTimes.parse(at, "at"))
+
+    def _content(self) -> Content:
+        parts = {"coefficients": self._coefficients, "predictor": self._predictor.content()}
+        return fields_of(self) | parts
+
+    @classmethod
+    def _from_content(cls, content: Content) -> Self:
+        from survacc.joint.prediction import Predictor
+
+        facts = dict(content)
+        predictor = Predictor.from_content(facts.pop("predictor"))
+        return cls(_predictor=predictor, _coefficients=facts.pop("coefficients"), **facts)
 
     def __repr__(self) -> str:
         given, baseline = self._predictor.given, self._predictor.terms.baseline

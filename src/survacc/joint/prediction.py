@@ -12,14 +12,17 @@ from survacc.formulas.design import Design
 from survacc.inputs.columns import Column, Frame, column
 from survacc.inputs.selection import Field, Selection
 from survacc.inputs.times import GivenTimes, as_series, round_off, time_dtype, time_literal
+from survacc.joint.baseline import Baseline
 from survacc.joint.likelihood import Parameters, condition, survive
 from survacc.joint.terms import Subjects, Terms
 from survacc.joint.visits import SECONDS_PER_DAY, Specification, VisitColumns
+from survacc.models.storage.stored import Content, fields_of
 from survacc.progress import progress_bar
 from survacc.threads import thread_map
 
 _DEPTH = 18.0
 _KEY = "\x00id"  # the user's own name for it may look like a pattern
+_DESIGNS = ("response", "fixed", "random", "hazard")
 _ADDED = ("landmark", "horizon", "survival", "survival_after_censoring")
 
 
@@ -33,6 +36,27 @@ class Predictor:
     parameters: Parameters
     splits: int
     is_duration: bool
+
+    def content(self) -> Content:
+        designs = self.response, self.terms.fixed, self.terms.random, self.terms.hazard
+        return {
+            "arguments": fields_of(self.given),
+            "designs": {name: d.content() for name, d in zip(_DESIGNS, designs, strict=True)},
+            "baseline": fields_of(self.terms.baseline),
+            "parameters": self.parameters._asdict(),
+            "splits": self.splits,
+            "is_duration": self.is_duration,
+        }
+
+    @classmethod
+    def from_content(cls, content: Content) -> "Predictor":
+        given, baseline = Specification(**content["arguments"]), Baseline(**content["baseline"])
+        response, fixed, random, hazard = (
+            Design.from_content(content["designs"][name]) for name in _DESIGNS
+        )
+        terms = Terms(fixed, random, hazard, baseline, given.visit)
+        parameters = Parameters(**content["parameters"])
+        return cls(given, response, terms, parameters, content["splits"], content["is_duration"])
 
     @property
     def unit(self) -> float:

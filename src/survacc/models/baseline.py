@@ -10,7 +10,10 @@ from survacc.arrays import Bools, Floats, Ints
 
 @dataclass(frozen=True)
 class Baseline:
-    """A right-continuous step function per stratum, which stops with that stratum's follow-up."""
+    """A right-continuous step function per stratum, which stops with that stratum's follow-up.
+
+    The fields' names are those of the stored format.
+    """
 
     bounds: Ints  # stratum s has the steps bounds[s]:bounds[s + 1]
     times: Floats
@@ -18,6 +21,7 @@ class Baseline:
     last_times: Floats
     tolerance: float
     is_duration: bool
+    is_log: bool = False  # `hazard` holds logs, as floats cannot hold the hazard itself
 
     def is_past(self, time: Floats, stratum: Ints, tolerance: float) -> Bools:
         """Whether each time lies after its stratum's follow-up, by more than round-off."""

@@ -1,8 +1,7 @@
 """The survival curve of a Cox model."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -13,6 +12,8 @@ from survacc.inputs.checks import as_times
 from survacc.inputs.columns import Column, column
 from survacc.inputs.times import Time, round_off, time_expression
 from survacc.models.baseline import Baseline
+from survacc.models.linear_score import LinearScore
+from survacc.models.storage.stored import Content, Stored, fields_of
 from survacc.models.strata import Strata
 
 When: TypeAlias = Column | Time
@@ -21,14 +22,14 @@ _MAX_EXPONENT = 709.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CoxCurve:
+class CoxCurve(Stored, kind="cox_survival"):
     """S(t) = exp(-H(t) exp(score)), which gives an expression when called with a time.
 
     It is null after the last time of the training rows (of the row's stratum), and where the time,
     a covariate or a stratum is null.
     """
 
-    _score: Callable[[], pl.Expr]  # the expression itself would not pickle
+    _linear: LinearScore
     _baseline: Baseline
     _strata: Strata | None
     _ratio_column: str | None = None  # holds exp(score)
@@ -62,6 +63,13 @@ class CoxCurve:
     def __repr__(self) -> str:
         return "<Cox survival curve: call it with a time, or pass it as `survival=`>"
 
+    def _content(self) -> Content:
+        return parts_content(self._linear, self._baseline, self._strata)
+
+    @classmethod
+    def _from_content(cls, content: Content) -> Self:
+        return cls(*parts_from_content(content))
+
     def _with_strata(self, time: When) -> pl.Expr:
         when = time_expression(time)
         if self._strata is None:
@@ -73,7 +81,7 @@ class CoxCurve:
         if self._ratio_column is not None:
             return pl.col(self._ratio_column)
         # Kept finite, so that its product with a hazard of 0 is 0.
-        return self._score().clip(upper_bound=_MAX_EXPONENT).exp()
+        return self._linear.expression().clip(upper_bound=_MAX_EXPONENT).exp()
 
     def _hazard(self, rows: pl.Series) -> pl.Series:
         return pl.Series(self._baseline.at(*self._read(rows)), nan_to_null=True)
@@ -96,3 +104,20 @@ class CoxCurve:
             return time, np.zeros(len(time), dtype=np.int32), round_off(dtype)
         stratum = self._strata.find(keys)
         return np.where(stratum < 0, np.nan, time), np.maximum(stratum, 0), round_off(dtype)
+
+
+def parts_content(linear: LinearScore, baseline: Baseline | None, strata: Strata | None) -> Content:
+    """What a curve and its model both store."""
+    return {
+        "score": linear.content(),
+        "baseline": baseline and fields_of(baseline),
+        "strata": strata and fields_of(strata),
+    }
+
+
+def parts_from_content(content: Content) -> tuple[LinearScore, Any, Strata | None]:
+    return (
+        LinearScore.from_content(content["score"]),
+        content["baseline"] and Baseline(**content["baseline"]),
+        content["strata"] and Strata(**content["strata"]),
+    )

@@ -2,28 +2,25 @@
 
 from dataclasses import dataclass
 from math import erfc, sqrt
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
 
 from survacc.arrays import Floats
 from survacc.errors import InputError
-from survacc.inputs.columns import column
 from survacc.intervals import wald_interval
 from survacc.models.baseline import Baseline
-from survacc.models.cox_curve import CoxCurve
+from survacc.models.cox_curve import CoxCurve, parts_content, parts_from_content
+from survacc.models.linear_score import LinearScore
+from survacc.models.storage.stored import Content, Stored, fields_of
 from survacc.models.strata import Strata
 from survacc.unknown_names import COX_MODEL, refuse_name
 
-if TYPE_CHECKING:
-    from survacc.formulas.design import Design
 
-
-# Stored models are opened by the names of these classes and fields. A new field needs a default.
 @dataclass(frozen=True, eq=False, repr=False)
-class CoxModel:
-    """A Cox model, as `survacc.cox` fits it. It prints as a summary, and pickles.
+class CoxModel(Stored, kind="cox"):
+    """A Cox model, as `survacc.cox` fits it. It prints as a summary, pickles, and has `save`.
 
     Attributes
     ----------
@@ -37,9 +34,7 @@ class CoxModel:
         Whether the covariance is the sandwich, as it is with `weight` or `id`.
     """
 
-    _design: "Design"
-    _estimates: Floats
-    _centre: Floats
+    _linear: LinearScore
     _baseline: Baseline | None
     _strata: Strata | None
     covariance: Floats | None
@@ -55,7 +50,7 @@ class CoxModel:
 
     @property
     def formula(self) -> str:
-        return self._design.formula
+        return self._linear.design.formula
 
     @property
     def coefficients(self) -> pl.DataFrame:
@@ -63,7 +58,7 @@ class CoxModel:
 
         The estimate and its Wald interval are log hazard ratios.
         """
-        estimate = self._estimates
+        estimate = self._linear.estimates
         error = low = high = np.full(len(estimate), np.nan)
         if self.covariance is not None and self.confidence is not None:
             error = np.sqrt(np.maximum(self.covariance.diagonal(), 0))
@@ -77,7 +72,7 @@ class CoxModel:
                 "p_value": np.array([erfc(abs(z) / sqrt(2)) for z in estimate / error]),
                 "hazard_ratio": np.exp(estimate),
             }
-        terms = pl.Series(self._design.terms, dtype=pl.String)
+        terms = pl.Series(self._linear.design.terms, dtype=pl.String)
         return pl.DataFrame({"term": terms, **numbers}, nan_to_null=True)
 
     @property
@@ -86,21 +81,7 @@ class CoxModel:
 
         It is null where a covariate is null or NaN.
         """
-        return self._score()
-
-    def _score(self) -> pl.Expr:
-        design, estimates, centre = self._design, self._estimates, self._centre
-        if not design.columns:
-            return pl.lit(0.0, pl.Float64).alias("risk_score")
-        return (
-            pl.struct(map(column, design.columns))
-            .map_batches(
-                lambda rows: design.linear_predictor(rows.struct.unnest(), estimates, centre),
-                pl.Float64,
-                is_elementwise=True,
-            )
-            .alias("risk_score")
-        )
+        return self._linear.expression().alias("risk_score")
 
     @property
     def survival(self) -> CoxCurve:
@@ -110,7 +91,15 @@ class CoxModel:
                 f"This is a model of the hazard of cause {self.cause} alone, so it has no survival "
                 "curve: 1 - S would overstate that cause's incidence. Rank with `risk_score`."
             )
-        return CoxCurve(self._score, self._baseline, self._strata)
+        return CoxCurve(self._linear, self._baseline, self._strata)
+
+    def _content(self) -> Content:
+        return fields_of(self) | parts_content(self._linear, self._baseline, self._strata)
+
+    @classmethod
+    def _from_content(cls, content: Content) -> Self:
+        facts = {k: v for k, v in content.items() if k not in ("score", "baseline", "strata")}
+        return cls(*parts_from_content(content), **facts)
 
     if not TYPE_CHECKING:  # a type checker would take every name as known
 
@@ -122,7 +111,7 @@ class CoxModel:
         if self.cause is not None:
             facts[1] += f" of cause {self.cause}"
         if self._strata is not None:
-            facts.append(f"{len(self._strata.numbers):,} strata ({', '.join(self._strata.names)})")
+            facts.append(f"{len(self._strata.keys):,} strata ({', '.join(self._strata.names)})")
         if self.penalty:
             facts.append(f"ridge penalty {self.penalty:g}")
         if self.robust and self.covariance is not None:

@@ -11,6 +11,7 @@ from survacc.inputs.selection import Selection
 from survacc.intervals import check_confidence
 from survacc.models.cox_model import CoxModel
 from survacc.models.fitting import Covariates, Fitter, Ties, baseline_of
+from survacc.models.linear_score import LinearScore
 from survacc.models.strata import Strata
 
 
@@ -97,9 +98,7 @@ def cox(
             [field.read(selected).gather(firsts) for field in outcome.strata],
         )
     return CoxModel(
-        _design=design,
-        _estimates=maximum.coefficients,
-        _centre=maximum.likelihood.centre,
+        _linear=LinearScore(design, maximum.coefficients, maximum.likelihood.centre),
         _baseline=baseline_of(maximum, cohort) if cause is None else None,
         _strata=known_strata,
         covariance=covariance,

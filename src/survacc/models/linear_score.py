@@ -1,0 +1,40 @@
+"""The linear predictor of a fitted model."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import polars as pl
+
+from survacc.arrays import Floats
+from survacc.inputs.columns import column
+from survacc.models.storage.stored import Content
+
+if TYPE_CHECKING:
+    from survacc.formulas.design import Design
+
+
+@dataclass(frozen=True, eq=False)
+class LinearScore:
+    """(terms - centre) @ estimates."""
+
+    design: "Design"
+    estimates: Floats
+    centre: Floats
+
+    def expression(self) -> pl.Expr:
+        if not self.design.columns:
+            return pl.lit(0.0, pl.Float64)
+        rows = pl.struct(map(column, self.design.columns))
+        return rows.map_batches(self._of_rows, pl.Float64, is_elementwise=True)
+
+    def _of_rows(self, rows: pl.Series) -> pl.Series:
+        return self.design.linear_predictor(rows.struct.unnest(), self.estimates, self.centre)
+
+    def content(self) -> Content:
+        return {"design": self.design.content(), "estimates": self.estimates, "centre": self.centre}
+
+    @classmethod
+    def from_content(cls, content: Content) -> Self:
+        from survacc.formulas.design import Design
+
+        return cls(Design.from_content(content["design"]), content["estimates"], content["centre"])
