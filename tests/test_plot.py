@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 import xml.etree.ElementTree as ET
-from datetime import timedelta
+from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -76,6 +76,16 @@ def datasets(chart, *fields):
     return pl.DataFrame([row for rows in found for row in rows], infer_schema_length=None)
 
 
+def marks(chart, kind):
+    return [node for node in drawing(chart).iter() if node.get("aria-roledescription") == kind]
+
+
+def places(chart, kind="point"):
+    """Where the marks lie, in pixels from the left and the top."""
+    found = [re.findall(r"-?[\d.]+", node.get("transform"))[:2] for node in marks(chart, kind)]
+    return np.array(found, float)
+
+
 def lines(chart):
     return datasets(chart, "x", "y", "low")
 
@@ -85,11 +95,18 @@ class TestEveryResult:
     def test_draws_the_same_eagerly_and_lazily(self, verb):
         eager, lazy = (compute(frame, verb).survacc.plot() for frame in (COHORT, COHORT.lazy()))
         valid = eager.to_dict()
-        assert results()[verb][1] in texts(eager)
+        shown = texts(eager)
+        assert results()[verb][1] in shown
+        assert not re.search("_|ipcw|harrell|uno", " ".join(shown))
         if verb == "pairs":  # grouped sums differ in their last bits
             assert texts(lazy) == texts(eager)
         else:
             assert lazy.to_dict(validate=False)["datasets"] == valid["datasets"]
+
+    def test_needs_no_order_of_the_columns_after_the_first(self, verb):
+        result = compute(COHORT, verb)
+        turned = result.select(result.columns[0], *result.columns[:0:-1])
+        assert texts(turned.survacc.plot()) == texts(result.survacc.plot())
 
     def test_shows_awkward_groups_as_they_are_written_with_durations(self, verb):
         name, values = "^a.b['c']:Q\\\"$", ['datum.x" + \\', "constructor", None]
@@ -297,11 +314,6 @@ class TestEstimates:
         named = [half.with_columns(cohort=pl.lit(k)) for half, k in zip(halves, "ab", strict=True)]
         assert lines(pl.concat(named).survacc.plot())["label"].to_list() == list("aabb")
 
-    def test_many_groups_are_ranked(self):
-        result = COHORT.survacc.concordance(risk="eta", by=pl.col("id") % 80)
-        drawn = datasets(result.survacc.plot(), "rank")
-        assert drawn["first"].to_list() == result["estimate"].drop_nulls().sort().to_list()
-
     def test_metrics_over_time_have_a_panel_each_and_colours_by_prediction(self):
         result = COHORT.survacc.calibration(**results()["auc"][0], confidence=None)
         chart = result.survacc.plot()
@@ -338,6 +350,224 @@ class TestEstimates:
         ]
         assert_allclose(bars[0], bars[1])
         assert_allclose(bars[1], compute(COHORT, "auc_components")["contribution"])
+
+
+def pooled(sites):
+    """Rows in the form of a meta-analysis."""
+    keys, estimate = ["prediction", "metric", "method", "landmark", "horizon"], pl.col("estimate")
+    rows = sites.group_by(keys, maintain_order=True).agg(
+        estimate.mean(), pl.sum("n", "n_events"), n_sites=pl.len()
+    )
+    reach = {"conf_low": -0.02, "conf_high": 0.03, "new_low": -0.1, "new_high": 0.08}
+    return rows.with_columns(tau=0.1, **{name: estimate + k for name, k in reach.items()})
+
+
+class TestForest:
+    def test_subjects_and_events_are_on_each_line_or_else_in_the_caption(self):
+        result = COHORT.survacc.concordance(risk="eta", by="site")
+        counts = datasets(result.survacc.plot(), "Subjects")["Subjects", "Events"]
+        assert counts.cast(pl.Int64).rows() == result["n", "n_events"].rows()
+        shown = texts(COHORT.survacc.concordance(risk="eta").survacc.plot())
+        assert f"400 subjects, {COHORT['event'].sum()} events" in shown
+
+    @pytest.mark.parametrize(("by", "side"), [("site", 0), ("month", 1)])
+    def test_a_ratio_is_on_a_log_axis_and_zero_is_off_it(self, by, side):
+        ratios = [0.5, 1.0, 2.0, 4.0, 0.0]
+        result = pl.DataFrame(
+            {by: range(5), "prediction": "p", "metric": "observed_expected", "estimate": ratios}
+        )
+        chart = result.survacc.plot()
+        steps = np.diff(places(chart, ["point", "circle"][side])[:4, side])
+        assert_allclose(steps, steps[0])
+        assert ["0.000", "Not drawn: a ratio of 0"][side] in texts(chart)
+
+    def test_an_infinite_estimate_is_written_and_points_off_the_axis(self):
+        result = compute(COHORT, "concordance", confidence=None).with_columns(
+            metric=pl.lit("log_likelihood"), estimate=pl.Series([-np.inf, -1.5]), note=None
+        )
+        chart = result.survacc.plot()
+        json.dumps(chart.to_dict(), allow_nan=False)
+        assert {"Log likelihood", "\N{MINUS SIGN}\N{INFINITY}"} <= set(texts(chart))
+        assert datasets(chart, "runs_left").filter("runs_left")["colour"].to_list() == ["eta"] * 2
+
+    def test_unknown_metrics_and_methods_are_put_in_words(self):
+        result = compute(COHORT, "auc").with_columns(
+            metric=pl.lit("youden_index"), method=pl.lit("nearest_neighbour")
+        )
+        chart = result.survacc.plot()
+        assert chart.title.text == "Youden index, by horizon"
+        assert chart.title.subtitle[0] == "method: nearest neighbour"
+
+    @pytest.mark.parametrize("horizon", [0.5, [0.3, 0.5]])
+    def test_apparent_values_are_marked_but_not_beside_differences(self, horizon):
+        result = compute(COHORT, "auc", horizon=horizon, reference="noisy")
+        result = result.with_columns(apparent=pl.col("estimate") + 0.05, optimism=0.05)
+        for difference, count in ((False, result.height), (True, 0)):
+            drawn = marks(result.survacc.plot(difference=difference), "point")
+            assert sum(mark.get("fill") is None for mark in drawn) == count
+
+    @pytest.mark.parametrize("order", [1, -1])
+    def test_a_meta_analysis_follows_its_sites(self, order):
+        site = pl.col("site").replace("west", None)
+        sites = COHORT.survacc.auc(risk="eta", horizon=[0.3, 0.5], by=site)
+        chart = pl.concat([sites, pooled(sites)][::order], how="diagonal").survacc.plot()
+        drawn = datasets(chart, "label", "Sites").sort("drop")
+        assert drawn["Sites"].to_list() == ["", "", "", "3", ""] * 2
+        assert drawn["label"][8:].to_list() == [
+            "horizon: 0.5, Pooled",
+            "horizon: 0.5, Prediction interval",
+        ]
+        assert len(marks(chart, "area mark")) == 2
+
+    def test_a_meta_analysis_alone_is_a_diamond_and_a_prediction_interval(self):
+        result = pooled(COHORT.survacc.concordance(risk="eta", by="site"))
+        chart = result.survacc.plot()
+        corners = datasets(chart, "under")["estimate"].to_list()
+        assert corners == list(result["conf_low", "estimate", "conf_high"].row(0))
+        interval = datasets(chart, "is_diamond")["conf_low", "conf_high"]
+        assert interval.rows() == result["new_low", "new_high"].rows()
+        assert "Prediction interval" in texts(chart)
+        of_two = result.with_columns(new_low=None, new_high=None)
+        assert "Prediction interval" not in texts(of_two.survacc.plot())
+
+    def test_a_pooled_estimate_is_never_ranked_among_many_sites(self):
+        sites = COHORT.survacc.concordance(risk="eta", by=pl.col("id") % 70)
+        chart = pl.concat([sites, pooled(sites)], how="diagonal").survacc.plot()
+        assert {"id: 69", "Pooled"} <= set(texts(chart))
+
+    def test_spline_bases_are_no_hazard_ratios(self):
+        frame = COHORT.with_columns(pl.col("x2").alias("cr(mg)"))
+        chart = frame.survacc.cox("bs(x1, df=3) + Q('cr(mg)')").coefficients.survacc.plot()
+        assert datasets(chart, "label")["label"].to_list() == ["Q('cr(mg)')"]
+        assert chart.title.subtitle[0].endswith(": bs(x1, df=3)")
+        assert frame.survacc.cox("bs(x1, df=3)").coefficients.survacc.plot().title.text == (
+            "Coefficients"
+        )
+
+
+class TestGroups:
+    @pytest.mark.parametrize(
+        ("key", "label"),
+        [
+            (pl.date(2024, pl.col("k") + 1, 1), "Mar 2024"),
+            (pl.datetime(2024, 1, 1, pl.col("k"), time_zone="Asia/Tokyo"), "1 Jan 02:00"),
+            (pl.duration(days=pl.col("k"), time_unit="ns"), "study_month (days)"),
+            (pl.col("k") + 2015, "2017"),
+            (pl.col("k").cast(pl.Decimal(9, 1)) / 2, "1.0"),
+        ],
+    )
+    def test_dates_and_numbers_are_an_axis(self, key, label):
+        frame = COHORT.with_columns(k=pl.col("id") % 8)
+        result = frame.survacc.concordance(risk="eta", by=key.alias("study_month"))
+        chart = result.reverse().survacc.plot()
+        assert lines(chart)["y"].to_list() == result["estimate"].to_list()
+        assert {"Concordance, by study_month", label} <= set(texts(chart))
+
+    @pytest.mark.parametrize(
+        ("name", "keys"),
+        [
+            *((name, range(6)) for name in ("site", "fold", "SITEID", "centre_no", "unitId")),
+            ("stage", range(4)),
+            ("month", [None, *range(6)]),
+            ("month", [None, date(2024, 1, 1), date(2024, 2, 1)]),
+            ("dose", [np.nan, *np.arange(6.0)]),
+            ("key", range(2**60, 2**60 + 6)),
+        ],
+    )
+    def test_identifiers_few_numbers_and_nulls_are_lines_of_a_forest(self, name, keys):
+        result = pl.DataFrame({name: keys, "prediction": "p", "metric": "auc", "estimate": 0.7})
+        assert datasets(result.survacc.plot(), "estimate").height == len(keys)
+
+    def test_many_groups_are_ranked_within_all_else_that_differs(self):
+        clinic = (pl.col("id") // 2 % 40).alias("clinic")
+        by = [(pl.col("id") % 2).alias("sample"), clinic, pl.format("no. {}", clinic).alias("name")]
+        result = pl.concat(
+            COHORT.survacc.concordance(risk="eta", method=method, by=by)
+            for method in ("harrell", "gonen_heller")
+        )
+        chart = result.survacc.plot()
+        drawn = lines(chart).drop_nulls("y").group_by("curve").agg("y")["y"]
+        parts = (
+            result.drop_nulls("estimate")
+            .group_by("method", "sample")
+            .agg(pl.col("estimate").sort())
+        )
+        assert sorted(drawn.to_list()) == sorted(parts["estimate"].to_list())
+        assert {"Harrell", "Gönen-Heller", "sample: 0", "sample: 1"} <= set(texts(chart))
+
+
+class TestCalibration:
+    def test_each_model_has_its_own_panel_and_figures(self):
+        result = compute(COHORT, "calibration_curve").with_columns(
+            slope=pl.when(prediction="eta").then(1.05).otherwise(0.6),
+            observed_expected=0.9,
+            ici=None,
+        )
+        for panel, slope in zip(result.survacc.plot().concat, ("1.050", "0.600"), strict=True):
+            assert sum(area.get("opacity") == "0.16" for area in marks(panel, "area mark")) == 1
+            printed = [text for text in texts(panel) if re.match("O/E|Slope|ICI", text)]
+            assert printed == ["O/E 0.900", f"Slope {slope}"]
+
+    def test_groups_are_points_with_bars_alone_or_on_their_curve(self):
+        curve = compute(COHORT, "calibration_curve")
+        groups = compute(COHORT, "calibration_curve", at=[0.2, 0.4, 0.6]).with_columns(
+            metric=pl.lit("calibration_groups"), method=pl.lit("kaplan_meier"), share=1 / 3
+        )
+        alone, both = groups.survacc.plot(), pl.concat([curve, groups]).survacc.plot()
+        expected = groups["risk", "estimate", "conf_low", "conf_high"].rows()
+        for chart in (alone, both):
+            assert len(chart.concat) == 2
+            assert len(marks(chart, "circle")) == 6
+            assert set(expected) <= set(lines(chart)["x", "y", "low", "high"].rows())
+        assert marks(alone, "line mark") == []
+        assert datasets(both, "share").equals(datasets(curve.survacc.plot(), "share"))
+
+    def test_d_calibration_shows_shares_against_equal_ones(self):
+        share = pl.col("estimate")
+        bins = pl.DataFrame({"bin": [0.25, 0.5, 0.75, 1], "estimate": [0.2, 0.3, 0.24, 0.26]})
+        result = pl.DataFrame({"prediction": ["a", "b"], "p_value": [0.25, 1e-9]}).join(
+            bins, how="cross"
+        )
+        result = result.with_columns(
+            metric=pl.lit("d_calibration"),
+            conf_low=share - 0.03,
+            conf_high=share + 0.03,
+            difference=pl.when(prediction="b").then(0.01),
+        )
+        chart = result.survacc.plot()
+        assert lines(chart)["x"].to_list() == [0.125, 0.375, 0.625, 0.875] * 2
+        assert lines(chart)["y", "low"].rows() == result["estimate", "conf_low"].rows()
+        assert chart.concat[0].layer[0].to_dict()["encoding"] == {"y": {"datum": 0.25}}
+        assert {"Pearson's test: p = 0.250", "Pearson's test: p < 0.001"} <= set(texts(chart))
+        differences = result.survacc.plot(difference=True)
+        assert lines(differences)["y"].to_list() == [0.01] * 4
+        assert "Pearson" not in " ".join(texts(differences))
+
+
+class TestDecisionCurves:
+    @staticmethod
+    def drawn(risks, cases, difference=False, **options):
+        """The range of thresholds for two bands of 500 subjects, and one case at a risk of 0.98."""
+        event = np.concatenate([*(np.arange(500) < k for k in cases), [True]])
+        frame = pl.DataFrame(
+            {"time": 2 - event, "event": event, "p": [*np.repeat(risks, 500), 0.98]}
+        )
+        result = frame.survacc.net_benefit(risk="p", horizon=1.5, reference="treat all", **options)
+        x = lines(result.survacc.plot(difference=difference))["x"]
+        return x.min(), x.max()
+
+    @pytest.mark.parametrize("difference", [False, True])
+    def test_one_high_prediction_does_not_stretch_the_axis(self, difference):
+        assert self.drawn([0.02, 0.2], [10, 100], difference) == (
+            0.01,
+            pytest.approx(0.23, abs=0.02),
+        )
+
+    def test_thresholds_at_which_all_are_treated_are_left_out(self):
+        assert self.drawn([0.6, 0.9], [300, 450]) == (pytest.approx(0.51, abs=0.02), 0.99)
+
+    def test_chosen_thresholds_stay(self):
+        assert self.drawn([0.02, 0.2], [10, 100], thresholds=[0.1, 0.3, 0.6]) == (0.1, 0.6)
 
 
 @pytest.fixture(scope="module")

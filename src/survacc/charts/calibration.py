@@ -1,4 +1,4 @@
-"""Observed against predicted risk, over the spread of the predictions."""
+"""Observed against predicted risk, as a curve or in groups, over a histogram of the predictions."""
 
 from typing import Any
 
@@ -10,51 +10,64 @@ from survacc.charts import style
 from survacc.charts.curves import Curves
 from survacc.charts.table import INTERVAL, Table
 
-_SIDE, _SPREAD_HEIGHT, _BINS = 300, 50, 40
+SUMMARIES = {"observed_expected": "O/E", "slope": "Slope", "ici": "ICI"}
+_HISTOGRAM_HEIGHT, _BINS = 50, 40
 _OUTLINE = alt.OverlayMarkDef(strokeWidth=1, opacity=1)
+_is_group = pl.col("metric") == "calibration_groups"
 
 
 def chart(table: Table, reference: str | None) -> style.Chart:
-    curves = Curves.of(table, "risk", "estimate", INTERVAL)
+    # A curve and its groups share a panel, even though their methods differ.
+    if table.varying(["metric"]):
+        has_methods = any(part.varying(["method"]) for part in table.parts("metric"))
+        table = table.without("metric", *([] if has_methods else ["method"]))
+    curves = Curves.of(table, "risk", "estimate", INTERVAL, apart=True)
     # The band may run off the top: it is widest at the few highest predictions.
-    top = min(1.0, np.ceil(10.2 * style.extent(curves.rows, ["x", "y"], 0.01)[1]) / 10)
-    if top <= 0.1:
-        top = 1.05 * style.extent(curves.rows, ["x", "y"], 0)[1]
-    limits = (0.0, float(top))
-    x = alt.X("x:Q", scale=style.scale(limits), axis=style.axis(None))
-    y = alt.Y("y:Q", scale=style.scale(limits), axis=style.axis("Observed risk"))
-    is_discrete = curves.has_few_points()
-    spread = curves.rows.select("curve", "x", "share")
-    if not is_discrete:
-        spread = pl.concat(_histogram(own, limits) for own in spread.partition_by("curve"))
-    tallest = style.extent(spread, ["share"], 0)
-    share = style.axis("Subjects", format=".0%", tickCount=2, grid=False)
-    places: dict[str, Any] = {
-        "x": alt.X("x:Q", scale=style.scale(limits), axis=style.axis("Predicted risk")),
-        "y": alt.Y("share:Q", scale=style.scale(tallest), axis=share, stack=None),
-    }
+    top = style.extent(curves.rows, ["x", "y"], 0)[1]
+    limits = (0.0, min(1.0, float(np.ceil(10.2 * top) / 10)) if top > 0.1 else 1.05 * top)
+    x = alt.X("x:Q", **style.along(limits, None))
+    y = alt.Y("y:Q", **style.along(limits, "Observed risk"))
+    smooth = curves.rows.filter(~_is_group)
 
-    width, height = curves.size(_SIDE, _SIDE)
-    panels = []
-    for title, rows, shares in zip(
-        curves.titles, *map(curves.split, (curves.thinned(limits), spread)), strict=True
-    ):
-        bars = alt.Chart(style.data(shares)).encode(**places, detail="curve:N", **curves.colour())
-        if is_discrete:
-            bars = bars.mark_rule(strokeWidth=4, opacity=0.7).encode(y2=alt.datum(0))
-        else:
-            bars = bars.mark_area(interpolate="step-after", opacity=0.2, order=False, line=_OUTLINE)
-        lines = curves.draw(rows, x, y, points=is_discrete)
-        parts = [
-            style.panel([style.diagonal(limits), lines], title, width, height),
-            style.panel([bars], width=width, height=_SPREAD_HEIGHT),
+    def layers(lines: pl.DataFrame, whole: pl.DataFrame) -> list[Any]:
+        drawn: list[Any] = style.guide(x=0, y=0, x2=limits[1], y2=limits[1])
+        if lines.height:
+            drawn.append(curves.draw(lines, x, y, points=curves.has_few_points(smooth)))
+        if (groups := whole.filter(_is_group)).height:
+            drawn.append(curves.points(groups, x, y))
+        printed = [
+            f"{title} {style.number(values[0])}"
+            for name, title in SUMMARIES.items()
+            if len(values := whole[name].drop_nulls().unique()) == 1
         ]
-        panels.append(alt.VConcatChart(vconcat=parts, spacing=8))
-    return style.figure(panels, "Calibration", curves.captions("estimate"))
+        return drawn + [style.remark(words, 8, 12 + 14 * k) for k, words in enumerate(printed)]
+
+    above = curves.panels(layers, curves.thinned(limits, smooth), curves.rows, size=style.SQUARE)
+    below = _histograms(curves, limits)
+    panels = [alt.VConcatChart(vconcat=[*two], spacing=8) for two in zip(above, below, strict=True)]
+    return curves.figure("Calibration", panels)
 
 
-def _histogram(curve: pl.DataFrame, limits: style.Range) -> pl.DataFrame:
-    """Equal bins, each point's share being spread over the risks that are nearest to it."""
+def _histograms(curves: Curves, limits: style.Range) -> list[alt.LayerChart]:
+    """Where the predictions lie, from a curve's points if there are any, or else from groups."""
+    rows = curves.rows.filter(~_is_group | _is_group.all().over("curve"))
+    shares = rows.select("curve", "x", "share")
+    if not (is_discrete := curves.has_few_points(rows)):
+        shares = pl.concat(_binned(own, limits) for own in shares.partition_by("curve"))
+    heights = style.extent(shares, ["share"], 0)
+    up = style.along(heights, "Subjects", format=".0%", tickCount=2, grid=False)
+    x = alt.X("x:Q", **style.along(limits, "Predicted risk"))
+    base = curves.base(x, alt.Y("share:Q", stack=None, **up)).encode(detail="curve:N")
+    if is_discrete:
+        bars = base.mark_rule(strokeWidth=4, opacity=0.7).encode(y2=alt.datum(0))
+    else:
+        bars = base.mark_area(interpolate="step-after", opacity=0.2, order=False, line=_OUTLINE)
+    size = curves.size(style.SQUARE)[0], _HISTOGRAM_HEIGHT
+    return [style.panel([style.layer(own, bars)], "", *size) for own in curves.split(shares)]
+
+
+def _binned(curve: pl.DataFrame, limits: style.Range) -> pl.DataFrame:
+    """Equal bins. Each point's share is divided evenly among the risks that are nearest to it."""
     risk, share = curve["x"].to_numpy(), curve["share"].fill_null(0).to_numpy()
     borders = np.concatenate([risk[:1], (risk[1:] + risk[:-1]) / 2, risk[-1:]])
     edges = np.linspace(*limits, _BINS + 1)

@@ -5,25 +5,24 @@ from dataclasses import replace
 import polars as pl
 
 from survacc.charts import forest, style
-from survacc.charts.metrics import Metric
-from survacc.charts.table import INTERVAL, Table
-from survacc.errors import InputError
+from survacc.charts.names import Metric
+from survacc.charts.table import BESIDE, INTERVAL, Table
+
+_is_spline = pl.col("term").cast(pl.String).str.contains(r"(^|[:(])(bs|cr|cc|te)\(")
 
 
 def chart(frame: pl.DataFrame | pl.LazyFrame, unit: str | None) -> style.Chart:
-    table = Table.read(frame, "term", "term", ("estimate", *INTERVAL), unit)
-    if table.rows.height > forest.MAX_LINES:
-        raise InputError(
-            f"There are {table.rows.height:,} coefficients, and a chart holds at most "
-            f"{forest.MAX_LINES}. Filter by 'term' before plotting."
-        )
-    keys = [*table.varying(), "term"]
-    caption, table = table.caption(), replace(table, names={**table.names, "term": "term"})
-    if "hazard_ratio" not in frame.collect_schema():
-        lines = forest.panel(table, keys, Metric("Estimate", 0), [])
-        return style.figure([lines], "Coefficients", [caption])
-    logs = pl.col("estimate", *INTERVAL)
-    # Beyond this, a ratio is 0 or infinite as a float, and has no place on a log axis.
-    ratios = table.with_rows(table.rows.with_columns(pl.when(logs.abs() < 700).then(logs.exp())))
-    lines = forest.panel(ratios, keys, Metric("Hazard ratio", 1), [], type="log")
-    return style.figure([lines], "Hazard ratios", [caption])
+    table = Table.read(frame, "term", "term", ("estimate", *INTERVAL, *BESIDE), unit)
+    keys, captions = [*table.varying(), "term"], table.captions("estimate")
+    table = replace(table, names={**table.names, "term": "term"})
+    metric, title = Metric("Estimate", 0), "Coefficients"
+    splines, others = table.rows.filter(_is_spline), table.rows.remove(_is_spline)
+    if "hazard_ratio" in frame.collect_schema() and others.height:
+        ratios = pl.col("estimate", *INTERVAL, *BESIDE).exp()
+        table = replace(table, rows=others.with_columns(ratios))
+        metric, title = Metric("Hazard ratio", 1, "log"), "Hazard ratios"
+        if splines.height:
+            terms = splines["term"].cast(pl.String).str.replace_all(r"\[\d+\]", "")
+            listed = ", ".join(terms.unique(maintain_order=True))
+            captions.append(f"Not drawn, as a spline has no single hazard ratio: {listed}")
+    return style.figure([forest.panel(table, keys, metric)], title, captions)

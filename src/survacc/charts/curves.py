@@ -1,6 +1,6 @@
 """A table's rows as coloured curves in panels."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle
 from typing import Any
@@ -10,69 +10,65 @@ import polars as pl
 
 from survacc.charts import style
 from survacc.charts.style import COLOURS, Range
-from survacc.charts.table import Table, numbered
+from survacc.charts.table import MAX_PANELS, Table, numbered
 from survacc.charts.thinning import thin_lines
-from survacc.errors import InputError
 
-MAX_CURVES, MAX_PANELS = 200, 24
 _DASHES = ([1, 0], [6, 3], [2, 2])
-_MAX_NAMED = len(COLOURS) * len(_DASHES)
-# Up to this many points, a curve shows where it was evaluated.
-_FEW_POINTS = 25
-# All curves of a chart share this many strips, but none needs more than one per pixel.
+_MAX_CURVES, _MAX_NAMED = 200, len(COLOURS) * len(_DASHES)
+# Thinning cuts the x axis into strips: this many for all curves together, and at least this many
+# for each.
 _STRIPS, _FEWEST_STRIPS = 3000, 60
+_USUAL_SIZE = style.WIDTH, style.HEIGHT
 
 
 @dataclass(frozen=True)
 class Curves:
-    """`rows` have `curve, x, y, low, high`, and `members` has each curve's `panel` and `label`."""
-
-    table: Table
-    rows: pl.DataFrame
-    members: pl.DataFrame
-    titles: Sequence[str]
-    labels: Sequence[str]
-    legend_title: str | None
+    rows: pl.DataFrame  # the table's, with `curve, x, y, low, high`
+    members: pl.DataFrame  # each curve's `panel` and `label`
+    titles: Sequence[str]  # of the panels
+    labels: Sequence[str]  # of the colours
+    legend_title: str | None  # None where the titles of the panels say it all
+    captions: Sequence[str]
+    palette: Sequence[str]
     fixed_colours: Mapping[str, str] = field(default_factory=dict)  # by label
 
     @classmethod
     def of(
-        cls,
-        table: Table,
-        x: str,
-        y: str,
-        band: Sequence[str] | None = None,
+        cls, table: Table, x: str, y: str, band: Sequence[str] = (), *, apart: bool = False
     ) -> "Curves":
         """Predictions differ by colour and groups by panel; one prediction's groups, by colour.
 
-        Metrics never share a panel.
+        Metrics never share a panel. With `apart`, bands never do: each curve has its own panel, or
+        there are too many for that and the bands are left out.
         """
         keys = [key for key in table.varying() if key != x]
         curve, distinct = numbered(table.rows, keys)
-        apart = ("metric", "method") if "metric" in keys else ()
-        coloured = [key for key in keys if key not in apart]
-        if compared := [key for key in coloured if key in ("prediction", "method")]:
-            coloured = compared
-        distinct = distinct if keys else pl.DataFrame({"only": [0]})
-        panel, panels = numbered(distinct, [key for key in keys if key not in coloured])
-        if distinct.height > MAX_CURVES or panels.height > MAX_PANELS:
-            raise InputError(
-                f"This result has {distinct.height:,} curves in {max(panels.height, 1):,} "
-                f"panel(s), and a chart holds at most {MAX_CURVES} in {MAX_PANELS}. Filter it by "
-                f"{' or '.join(repr(table.names[key]) for key in keys)} before plotting."
+        table.check_size(distinct.height, _MAX_CURVES, "curves", keys)
+        by_metric = ("metric", "method") if "metric" in keys else ()
+        coloured = [key for key in keys if key not in by_metric]
+        coloured = [key for key in coloured if key in ("prediction", "method")] or coloured
+        if alone := apart and distinct.height <= MAX_PANELS:
+            is_colourful = "prediction" in keys and distinct["prediction"].n_unique() <= len(
+                COLOURS
             )
+            coloured = ["prediction"] * is_colourful
+        panel, panels = numbered(distinct, [key for key in keys if alone or key not in coloured])
+        table.check_size(panels.height, MAX_PANELS, "panels", keys)
         colour, colours = numbered(distinct, coloured)
-        labels = table.labels(colours, named=False) or [""]
-        low, high = map(pl.col, band) if band else [pl.lit(None, pl.Float64)] * 2
+        labels = table.labels(colours)
+        low, high = band if band and alone == apart else [pl.lit(None, pl.Float64)] * 2
         rows = table.rows.with_columns(curve=curve, x=x, y=y, low=low, high=high)
         members = pl.DataFrame({"panel": panel, "label": pl.Series(labels).gather(colour)})
+        legend_title = ", ".join(table.names[key] for key in coloured)
+        unnamed = [f"One line for each {legend_title} ({len(labels)})"] * (len(labels) > _MAX_NAMED)
         return cls(
-            table,
             _ordered(rows.drop_nulls("x")),
             members.with_row_index("curve"),
-            table.labels(panels, named=True) or [""],
+            table.labels(panels, named=True),
             labels,
-            ", ".join(table.names[key] for key in coloured) or None,
+            None if alone else legend_title,
+            table.captions(y) + unnamed,
+            table.palette,
         )
 
     @property
@@ -80,16 +76,17 @@ class Curves:
         """Whether colours repeat, so that bands and tables would hide more than they show."""
         return len(self.labels) > len(COLOURS)
 
-    def size(self, width: int = style.WIDTH, height: int = style.HEIGHT) -> tuple[int, int]:
-        return (width, height) if len(self.titles) == 1 else (width * 3 // 4, height * 3 // 4)
+    def size(self, size: tuple[int, int] = _USUAL_SIZE) -> tuple[int, int]:
+        return size if len(self.titles) == 1 else (size[0] * 3 // 4, size[1] * 3 // 4)
 
     def span(self, *also: float) -> Range:
         """The part of the x axis on which something is defined."""
         defined = self.rows.select("x", "y").drop_nulls()
         return style.extent(defined if defined.height else self.rows, ["x"], *also)
 
-    def has_few_points(self) -> bool:
-        return bool((self.rows["curve"].unique_counts() <= _FEW_POINTS).all())
+    def has_few_points(self, rows: pl.DataFrame | None = None, most: int = 25) -> bool:
+        """Whether the points at which the curves were evaluated are few enough to mark."""
+        return bool(((self.rows if rows is None else rows)["curve"].unique_counts() <= most).all())
 
     def thinned(self, limits: Range, rows: pl.DataFrame | None = None) -> pl.DataFrame:
         rows = (self.rows if rows is None else rows).select("curve", "x", "y", "low", "high")
@@ -100,19 +97,43 @@ class Curves:
 
     def split(self, rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
         """For each panel, those of these rows that belong to it, with their `label`."""
-        labelled = rows.drop("position", strict=False).join(
-            self.members, on="curve", maintain_order="left"
-        )
+        rows = rows.drop("position", strict=False)
+        labelled = rows.join(self.members, on="curve", maintain_order="left")
         for panel in range(len(self.titles)):
-            yield labelled.filter(pl.col("panel") == panel).drop("panel")
+            yield labelled.filter(panel=panel).drop("panel")
 
-    def colour(self) -> dict[str, Any]:
+    def panels(
+        self,
+        layers: Callable[..., Sequence[Any]],
+        *tables: pl.DataFrame,
+        size: tuple[int, int] = _USUAL_SIZE,
+    ) -> list[alt.LayerChart]:
+        """Each panel, as `layers` draws it from the panel's part of each table."""
+        parts = zip(self.titles, *map(self.split, tables), strict=True)
+        return [style.panel(layers(*own), title, *self.size(size)) for title, *own in parts]
+
+    def figure(self, title: str, panels: Sequence[style.Chart]) -> style.Chart:
+        # Where each prediction has panels of its own, they form a column.
+        is_grid = self.legend_title is None and 1 < len(self.labels) <= 4
+        return style.figure(panels, title, self.captions, len(self.labels) if is_grid else None)
+
+    def colour(self) -> Any:
         if not 1 < len(self.labels) <= _MAX_NAMED:
-            return {"color": alt.value(self.table.palette[0])}
-        palette = cycle(self.table.palette)
+            return alt.value(self.palette[0])
+        palette = cycle(self.palette)
         colours = [self.fixed_colours.get(label) or next(palette) for label in self.labels]
-        scale = style.categories(self.labels, colours)
-        return {"color": alt.Color("label:N", scale=scale, legend=self._legend())}
+        return alt.Color("label:N", **self._by_label(colours))
+
+    def base(self, x: alt.X, y: alt.Y) -> alt.Chart:
+        chart: alt.Chart = alt.Chart().encode(x=x, y=y, color=self.colour())
+        return chart
+
+    def points(self, rows: pl.DataFrame, x: alt.X, y: alt.Y) -> alt.LayerChart:
+        """Estimates as points with bars, and no line between them."""
+        base = self.base(x, y)
+        bars = base.mark_rule(strokeWidth=1.4, clip=True).encode(y="low:Q", y2="high:Q")
+        rows = rows.select("label", "x", "y", "low", "high")
+        return style.layer(rows, bars, base.mark_circle(size=45, opacity=1))
 
     def draw(
         self,
@@ -122,56 +143,36 @@ class Curves:
         *,
         steps: bool = False,
         points: bool = False,
+        bars: bool = False,
     ) -> alt.LayerChart:
-        """A panel's lines, over their bands."""
-        base = alt.Chart().encode(x=x, y=y, detail="curve:N", **self.colour())
-        path: dict[str, Any] = {
-            "interpolate": "step-after" if steps else "linear",
-            "order": False,
-            "clip": True,
-        }
-        layers = []
-        if not self.is_crowded and rows["low"].is_not_null().any():
-            band = base.mark_area(opacity=0.16, **path)
-            layers.append(band.encode(y="low:Q", y2="high:Q"))
-            if points:
-                layers.append(base.mark_rule(opacity=0.4, clip=True).encode(y="low:Q", y2="high:Q"))
-        is_named = len(self.labels) <= _MAX_NAMED
-        line = base.mark_line(
-            strokeWidth=1.8 if is_named else 0.8,
-            opacity=1 if is_named else 0.35,
-            strokeJoin="round",
-            **path,
-        )
-        layers.append(line.encode(tooltip=self._tooltip(), **self._dash()))
-        if points:
-            layers.append(base.mark_circle(size=30, opacity=1).encode(tooltip=self._tooltip()))
-        return alt.LayerChart(layer=layers, data=style.data(rows))
+        """A panel's lines, over their intervals: as bands, or else as `bars`."""
+        base = self.base(x, y).encode(detail="curve:N")
+        interpolate = "step-after" if steps else "linear"
+        path: dict[str, Any] = {"interpolate": interpolate, "order": False, "clip": True}
+        marks = []
+        if not self.is_crowded and rows["low"].count():
+            intervals = base.encode(y="low:Q", y2="high:Q")
+            marks += [intervals.mark_area(opacity=0.16, **path)] * (not bars)
+            shade = min(0.3, 0.02 + 50 / rows.height)  # paler where many bars overlap
+            marks += [intervals.mark_rule(opacity=shade, clip=True)] * (points or bars)
+        width, opacity = (1.8, 1) if len(self.labels) <= _MAX_NAMED else (0.8, 0.35)
+        tips = [alt.Tooltip("label:N")] * (len(self.labels) > 1)
+        base = base.encode(tooltip=[*tips, x["shorthand"], alt.Tooltip("y:Q", format=".4~g")])
+        line = base.mark_line(strokeWidth=width, opacity=opacity, strokeJoin="round", **path)
+        if len(COLOURS) < len(self.labels) <= _MAX_NAMED:
+            dashes = [dash for dash in _DASHES for _ in COLOURS]
+            line = line.encode(strokeDash=alt.StrokeDash("label:N", **self._by_label(dashes)))
+        dots = [base.mark_circle(size=30, opacity=1)] * points
+        return style.layer(rows, *marks, line, *dots)
 
-    def captions(self, value: str) -> list[str]:
-        count = len(self.labels)
-        unnamed = [f"One line for each {self.legend_title} ({count})"] * (count > _MAX_NAMED)
-        return [self.table.caption(), *unnamed, *self.table.gaps(value)]
-
-    def _legend(self) -> alt.Legend:
-        return style.legend(
-            self.legend_title, symbolType="stroke", symbolStrokeWidth=2.5, symbolSize=400
-        )
-
-    def _dash(self) -> dict[str, Any]:
-        if not len(COLOURS) < len(self.labels) <= _MAX_NAMED:
-            return {}
-        dashes = [_DASHES[k // len(COLOURS)] for k in range(len(self.labels))]
-        scale = style.categories(self.labels, dashes)
-        return {"strokeDash": alt.StrokeDash("label:N", scale=scale, legend=self._legend())}
-
-    def _tooltip(self) -> list[alt.Tooltip]:
-        numbers = [alt.Tooltip(f"{name}:Q", format=".4~g") for name in ("x", "y")]
-        return [alt.Tooltip("label:N")] * (len(self.labels) > 1) + numbers
+    def _by_label(self, looks: Sequence[Any]) -> dict[str, Any]:
+        symbol = {"symbolType": "stroke", "symbolStrokeWidth": 2.5, "symbolSize": 400}
+        legend = None if self.legend_title is None else style.legend(self.legend_title, **symbol)
+        return {"scale": style.categories(self.labels, looks), "legend": legend}
 
 
 def _ordered(rows: pl.DataFrame) -> pl.DataFrame:
-    """By curve and x, which most results already are."""
+    """Sorted by curve and x. Most results already are, and a check is quicker than a sort."""
     step = pl.col("curve").cast(pl.Int64).diff()
     is_in_order = (step > 0) | ((step == 0) & (pl.col("x").diff() >= 0))
     if rows.select(is_in_order.all()).item():

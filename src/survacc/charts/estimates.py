@@ -4,15 +4,31 @@ from dataclasses import replace
 
 import polars as pl
 
-from survacc.charts import calibration, forest, incident_auc, net_benefit, over_time, style
-from survacc.charts.table import INTERVAL, Table
+from survacc.charts import (
+    calibration,
+    d_calibration,
+    forest,
+    incident_auc,
+    net_benefit,
+    style,
+    trend,
+)
+from survacc.charts.table import BESIDE, INTERVAL, Table
 from survacc.errors import InputError
 
-# The metrics that are curves: each one's axis, and its chart.
-_CURVES = {
-    "incident_auc": ("time", incident_auc.chart),
-    "net_benefit": ("threshold", net_benefit.chart),
-    "calibration_curve": ("risk", calibration.chart),
+# The metrics that are curves, each with its axis.
+_AXES = {
+    "incident_auc": "time",
+    "net_benefit": "threshold",
+    "calibration_curve": "risk",
+    "calibration_groups": "risk",
+    "d_calibration": "bin",
+}
+_CHARTS = {
+    "time": incident_auc.chart,
+    "threshold": net_benefit.chart,
+    "risk": calibration.chart,
+    "bin": d_calibration.chart,
 }
 _VALUES = ("estimate", *INTERVAL)
 _DIFFERENCES = ("difference", "difference_low", "difference_high")
@@ -20,29 +36,34 @@ _DIFFERENCES = ("difference", "difference_low", "difference_high")
 
 def chart(frame: pl.DataFrame | pl.LazyFrame, unit: str | None, difference: bool) -> style.Chart:
     rows = frame.lazy().collect()
-    own = rows.columns[rows.columns.index("prediction") :]
-    metrics = rows["metric"].unique(maintain_order=True).to_list()
-    curve = next((name for name in metrics if name in _CURVES), None)
-    if curve and len(metrics) > 1:
+    metrics = rows["metric"].unique(maintain_order=True)
+    curve = next((name for name in metrics if name in _AXES), "")
+    axis = _AXES.get(curve)
+    if any(_AXES.get(name) != axis for name in metrics):
         raise InputError(
             f"The metric {curve!r} is a curve with an axis of its own, and cannot share a chart "
             "with the others here. Filter by 'metric', and plot each part."
         )
-    axis = _CURVES[curve][0] if curve else None
-    if axis and axis not in own:
+    if axis and axis not in rows.columns[rows.columns.index("prediction") :]:
         raise InputError(f"The curve {curve!r} has lost its axis, the column {axis!r}. Keep it.")
-    if difference and curve == "calibration_curve":
+    if difference and axis == "risk":
         raise InputError("Calibration curves are drawn against the diagonal, not as differences.")
-    table = Table.read(rows, "prediction", axis, (*_VALUES, *_DIFFERENCES, "share"), unit)
-    reference = None
+    values = (*_VALUES, *_DIFFERENCES, *BESIDE, *calibration.SUMMARIES, "share", "p_value")
+    table, reference = Table.read(rows, "prediction", axis, values, unit), None
+    if axis in ("threshold", "bin") and not table.varying([axis]):
+        table, axis = replace(table, names={**table.names, axis: axis}), None
+    if axis == "threshold":
+        table = net_benefit.at_stake(table)
     if difference:
         table, reference = _differences(table)
-    if curve == "net_benefit" and not table.varying(["threshold"]):
-        table = replace(table, names={**table.names, "threshold": "threshold"})
-    elif curve:
-        return _CURVES[curve][1](table, reference)
-    if axis := over_time.time_axis(table):
-        return over_time.chart(table, axis, reference)
+    if axis:
+        return _CHARTS[axis](table, reference)
+    if "pooled" not in table.names:
+        if axis := trend.axis_of(table):
+            return trend.chart(table, axis, reference)
+        sizes = table.rows.group_by(pl.selectors.by_name("metric", "method", require_all=False))
+        if (sizes.len()["len"] > forest.USUAL_LINES).any():
+            return trend.ranked(table, reference)
     return forest.chart(table, reference)
 
 
@@ -57,5 +78,6 @@ def _differences(table: Table) -> tuple[Table, str]:
         # The others keep the colours that they have beside the reference.
         place = table.rows["prediction"].unique(maintain_order=True).to_list().index(names[0])
         palette = palette[:place] + palette[place + 1 :] + palette[place : place + 1]
-    swapped = {new: pl.col(old) for new, old in zip(_VALUES, _DIFFERENCES, strict=True)}
-    return replace(table, rows=rows.with_columns(**swapped), palette=palette), reference
+    swapped = dict(zip(_VALUES, _DIFFERENCES, strict=True))
+    rows = rows.with_columns(**swapped, **dict.fromkeys(BESIDE, pl.lit(None, pl.Float64)))
+    return replace(table, rows=rows, palette=palette), reference

@@ -4,9 +4,7 @@ import altair as alt
 import polars as pl
 
 from survacc.charts import style
-from survacc.charts.curves import MAX_PANELS
-from survacc.charts.table import SETTINGS, Table, numbered
-from survacc.errors import InputError
+from survacc.charts.table import MAX_PANELS, SETTINGS, Table, numbered
 from survacc.inputs.columns import column
 
 _KINDS = {1: "case, control", 2: "censored, control", 3: "case, censored", 4: "censored, censored"}
@@ -17,7 +15,8 @@ _WIDTH, _BAR = 240, 26
 def of_pairs(frame: pl.DataFrame | pl.LazyFrame, unit: str | None) -> style.Chart:
     """The pairs are summed as they stream past."""
     names = frame.collect_schema().names()
-    keys = [name for k, name in enumerate(names) if k < names.index("case") or name in SETTINGS]
+    start = names.index("prediction")
+    keys = names[:start] + [name for name in SETTINGS if name in names[start:]]
     weight = pl.col("pair_weight")
     sums = (
         frame.lazy()
@@ -28,23 +27,18 @@ def of_pairs(frame: pl.DataFrame | pl.LazyFrame, unit: str | None) -> style.Char
 
 
 def of_components(frame: pl.DataFrame | pl.LazyFrame, unit: str | None) -> style.Chart:
-    first = "prediction" if "prediction" in frame.collect_schema() else "kind"
-    table = Table.read(frame, first, "kind", ("pair_weight", "auc"), unit)
+    table = Table.read(frame, "prediction", "kind", ("pair_weight", "auc"), unit)
     panel, distinct = numbered(table.rows, table.varying())
-    if distinct.height > MAX_PANELS:
-        raise InputError(
-            f"This result has {distinct.height:,} AUCs to take apart, and a chart holds at most "
-            f"{MAX_PANELS}. Filter it before plotting."
-        )
+    table.check_size(distinct.height, MAX_PANELS, "panels", table.varying())
     rows = table.rows.with_columns(panel=panel).drop_nulls("kind").sort("panel", "kind")
     share = (pl.col("pair_weight") / pl.col("pair_weight").sum().over("panel")).fill_nan(None)
     rows = rows.with_columns(end=share, right=share * pl.col("auc"))
     kinds = [_name(kind) for kind in rows["kind"].unique().sort()]
-    titles = table.labels(distinct, named=True) or [""]
+    titles = table.labels(distinct, named=True)
     panels = [
         _panel(rows.filter(pl.col("panel") == k), kinds, title) for k, title in enumerate(titles)
     ]
-    captions = [table.caption(), "A tie counts as half right", *table.gaps("auc")]
+    captions = [*table.captions("auc"), "A tie counts as half right"]
     return style.figure(panels, "The pairs behind the AUC", captions, columns=2)
 
 
@@ -59,18 +53,15 @@ def _panel(rows: pl.DataFrame, kinds: list[str], title: str) -> alt.LayerChart:
         kind=pl.Series([_name(kind) for kind in rows["kind"]], dtype=pl.String),
         text=pl.Series(["" if v is None else f"AUC {v:.3f}" for v in rows["auc"]], dtype=pl.String),
     )
-    share = style.axis("Share of the pairs' weight", format="%")
-    x = alt.X("end:Q", scale=style.scale((0, 1)), axis=share)
-    base = alt.Chart().encode(
-        y=alt.Y("kind:N", scale=alt.Scale(domain=kinds), axis=style.axis(None, grid=False))
-    )
-    colours = alt.Scale(domain=list(_PARTS), range=list(_PARTS.values()))
+    x = alt.X("end:Q", **style.along((0, 1), "Share of the pairs' weight", format="%"))
+    y = alt.Y("kind:N", scale=alt.Scale(domain=kinds), axis=style.axis(None, grid=False))
+    base = alt.Chart().encode(y=y)
+    colours = style.categories([*_PARTS], [*_PARTS.values()])
     colour = alt.Color("part:N", scale=colours, legend=style.legend_below())
     right, wrong = (base.transform_calculate(part=repr(part)).mark_bar() for part in _PARTS)
     marks = [
         wrong.encode(x=x, color=colour),
         right.encode(x="right:Q", color=colour),
-        base.mark_text(align="left", dx=5, fontSize=style.FONT_SIZE).encode(x=x, text="text:N"),
+        style.text(align="left", dx=5).encode(x=x, y=y, text="text:N"),
     ]
-    bars = alt.LayerChart(layer=marks, data=style.data(rows))
-    return style.panel([bars], title, _WIDTH, _BAR * max(len(kinds), 1))
+    return style.panel([style.layer(rows, *marks)], title, _WIDTH, _BAR * max(len(kinds), 1))

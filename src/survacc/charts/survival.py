@@ -1,6 +1,6 @@
 """Kaplan-Meier or Aalen-Johansen curves, over the numbers at risk."""
 
-import math
+from typing import Any
 
 import altair as alt
 import numpy as np
@@ -37,18 +37,14 @@ def chart(frame: pl.DataFrame | pl.LazyFrame, unit: str | None) -> style.Chart:
     if has_every_step:
         drawn = pl.concat([origins, drawn], how="diagonal").sort("curve", maintain_order=True)
         drawn = drawn if steps else with_corners(drawn, limits, style.WIDTH)
-    ticks = _round_times(*limits) if has_every_step else _listed_times(rows, limits[1])
+    ticks = (
+        style.round_ticks(*limits, _MAX_TICKS) if has_every_step else _listed_times(rows, limits[1])
+    )
     title = "Cumulative incidence" if has_cause else "Survival probability"
     top = min(1.0, 1.05 * style.extent(drawn, ["y", "high"], 0.01)[1]) if has_cause else 1.0
-    time_axis = style.axis(
-        table.with_unit("Time"),
-        values=ticks,
-        tickCount=len(ticks) + 1,
-        format=",.12~g",
-        labelFlush=False,
-    )
-    x = alt.X("x:Q", scale=style.scale(limits), axis=time_axis)
-    y = alt.Y("y:Q", scale=style.scale((0, top), nice=True), axis=style.axis(title))
+    labels: dict[str, Any] = {"values": ticks, "tickCount": len(ticks) + 1, "format": ",.12~g"}
+    x = alt.X("x:Q", **style.along(limits, table.with_unit("Time"), labelFlush=False, **labels))
+    y = alt.Y("y:Q", **style.along((0, top), title, nice=True))
 
     censored = rows.select("curve", "x", "y").filter(rows["n_censored"] > 0)
     if not has_every_step or censored.height > _MAX_CENSORING_MARKS or curves.is_crowded:
@@ -57,26 +53,21 @@ def chart(frame: pl.DataFrame | pl.LazyFrame, unit: str | None) -> style.Chart:
     # A table does not say when people entered, so between its rows their number is unknown.
     at_risk_title = "Number at risk" + " at the next event or censoring" * has_entries
     points = not has_every_step and curves.has_few_points()
-    width, height = curves.size()
-    panels: list[style.Chart] = []
-    for name, lines, marks, numbers in zip(
-        curves.titles, *map(curves.split, (drawn, censored, at_risk)), strict=True
-    ):
-        layers: list[alt.Chart | alt.LayerChart] = [
-            curves.draw(lines, x, y, steps=steps, points=points)
+    tick = curves.base(x, y).mark_tick(orient="vertical", size=7, opacity=1)
+
+    def layers(lines: pl.DataFrame, marks: pl.DataFrame, numbers: pl.DataFrame) -> list[Any]:
+        return [
+            curves.draw(lines, x, y, steps=steps, points=points),
+            *([style.layer(marks, tick)] if marks.height else []),
+            *([] if curves.is_crowded else _table_below(curves, numbers, x, at_risk_title)),
         ]
-        if marks.height:
-            marked = alt.Chart(style.data(marks)).mark_tick(orient="vertical", size=7, opacity=1)
-            layers.append(marked.encode(x=x, y=y, **curves.colour()))
-        if not curves.is_crowded:
-            layers += _table_below(curves, numbers, x, at_risk_title, height)
-        panels.append(style.panel(layers, name, width, height))
+
     name = "Aalen-Johansen estimate" if has_cause else "Kaplan-Meier estimate"
-    return style.figure(panels, name, curves.captions(value))
+    return curves.figure(name, curves.panels(layers, drawn, censored, at_risk))
 
 
 def _has_every_step(rows: pl.DataFrame) -> bool:
-    """Whether each fall is that of the row's own risk set.
+    """Whether the table has a row for every time, so that survival falls by each row's own step.
 
     Otherwise the curve was read at chosen times, and steps would put its falls in wrong places.
     """
@@ -98,19 +89,12 @@ def _has_entries(rows: pl.DataFrame) -> bool:
 
 
 def _origins(rows: pl.DataFrame, time: float | None, start: float) -> pl.DataFrame:
-    """A point before the first step of each curve from which that has not been filtered out."""
+    """Each curve's starting point, unless its first rows have been filtered out."""
     firsts = rows.filter(~_continues.fill_null(False))
     band = pl.when(pl.col("low").is_not_null()).then(start)
     return firsts.filter(pl.col("survival").is_close(_step, abs_tol=1e-12)).select(
         "curve", x="x" if time is None else time, y=start, low=band, high=band
     )
-
-
-def _round_times(first: float, last: float) -> list[float]:
-    least = (last - first) / _MAX_TICKS
-    power = 10.0 ** math.floor(math.log10(least))
-    step = next(k * power for k in (1, 2, 5, 10, 20) if k * power >= least)
-    return [k * step for k in range(math.ceil(first / step), int(last / step + 1e-9) + 1)]
 
 
 def _listed_times(rows: pl.DataFrame, last: float) -> list[float]:
@@ -136,21 +120,16 @@ def _at_risk(rows: pl.DataFrame, ticks: list[float], has_every_step: bool) -> pl
     return pl.concat(parts)
 
 
-def _table_below(
-    curves: Curves, numbers: pl.DataFrame, x: alt.X, title: str, height: int
-) -> list[alt.Chart]:
+def _table_below(curves: Curves, numbers: pl.DataFrame, x: alt.X, title: str) -> list[Any]:
     """Text below the time axis, a line for each curve."""
-    top = height + 52
+    top = curves.size()[1] + 52
     line = pl.col("label").replace_strict(curves.labels, range(1, len(curves.labels) + 1))
     numbers = numbers.with_columns(drop=top + _LINE_HEIGHT * line)
-    place = alt.Y("drop:Q", scale=None, axis=None)
-    text = alt.Chart(style.data(numbers)).mark_text(fontSize=style.FONT_SIZE, color=style.INK)
-    heading = alt.Chart({"values": [{}]}).mark_text(
-        text=title, x=0, y=top, align="left", fontSize=style.FONT_SIZE, fontWeight="bold"
-    )
-    layers = [heading, text.encode(x=x, y=place, text=alt.Text("number:Q", format=",.0f"))]
+    y = alt.Y("drop:Q", scale=None, axis=None)
+    counts = style.text().encode(x=x, y=y, text=alt.Text("number:Q", format=",.0f"))
+    layers = [style.remark(title, 0, top, fontWeight="bold"), style.layer(numbers, counts)]
     if len(curves.labels) > 1:
-        names = alt.Chart(style.data(numbers.unique("label", maintain_order=True)))
-        names = names.mark_text(x=-30, align="right", fontSize=style.FONT_SIZE, limit=140)
-        layers.append(names.encode(y=place, text="label:N", **curves.colour()))
+        names = style.text(x=-30, align="right", limit=140)
+        names = names.encode(y=y, text="label:N", color=curves.colour())
+        layers.append(style.layer(numbers.unique("label", maintain_order=True), names))
     return layers

@@ -1,13 +1,13 @@
 """Fewer rows that draw the same picture."""
 
-from collections.abc import Sequence
-
 import polars as pl
 
 from survacc.charts.style import Range
 
+_MAX_POINTS = 4000
 
-def cell(name: str, limits: Range, count: int) -> pl.Expr:
+
+def _cell(name: str, limits: Range, count: int) -> pl.Expr:
     """Which of `count` equal parts of the range a value lies in."""
     low, high = limits
     part = ((pl.col(name) - low) * (count / (high - low))).floor()
@@ -15,14 +15,14 @@ def cell(name: str, limits: Range, count: int) -> pl.Expr:
 
 
 def thin_lines(rows: pl.DataFrame, limits: Range, strips: int) -> pl.DataFrame:
-    """Of each curve in each vertical strip: the ends, the extremes of line and band, and a gap.
+    """Keep a curve's first, last, lowest and highest rows in each vertical strip, and one null.
 
     A line through those covers the same pixels as one through all (Jugel et al. 2014, "M4").
     Rows are ordered by `curve`, then by `x`. Those kept gain their former `position`.
     """
     rows = rows.with_row_index("position")
     position, y = pl.col("position"), pl.col("y")
-    chosen: Sequence[pl.Expr] = [
+    chosen = [
         position.first(),
         position.last(),
         position.get(y.arg_min()),
@@ -31,7 +31,7 @@ def thin_lines(rows: pl.DataFrame, limits: Range, strips: int) -> pl.DataFrame:
         position.get(pl.col("high").arg_max()),
         position.get(y.is_null().arg_max()),
     ]
-    strip = pl.col("curve").cast(pl.Int64) * strips + cell("x", limits, strips)
+    strip = pl.col("curve").cast(pl.Int64) * strips + _cell("x", limits, strips)
     kept = (
         rows.group_by(strip.alias("strip"))
         .agg(each.alias(str(k)) for k, each in enumerate(chosen))
@@ -41,9 +41,9 @@ def thin_lines(rows: pl.DataFrame, limits: Range, strips: int) -> pl.DataFrame:
 
 
 def with_corners(rows: pl.DataFrame, limits: Range, pixels: int) -> pl.DataFrame:
-    """A thinned step curve, for straight lines: steps across what was dropped would be false ones.
+    """Add the corners of the steps that are wide enough to see, to a thinned step curve.
 
-    Between rows that were neighbours, a step that is wide enough to see gets its corner.
+    It is drawn with straight lines, since a step across dropped rows would fall in the wrong place.
     """
     were_neighbours = (pl.col("position").cast(pl.Int64).diff(-1) == -1).fill_null(True)
     is_wide = pl.col("x").shift(-1) - pl.col("x") > (limits[1] - limits[0]) / pixels
@@ -53,11 +53,12 @@ def with_corners(rows: pl.DataFrame, limits: Range, pixels: int) -> pl.DataFrame
     return pl.concat([rows, corners]).sort("order", maintain_order=True).drop("order", "position")
 
 
-def thin_points(rows: pl.DataFrame, x: Range, y: Range, across: int, up: int) -> pl.DataFrame:
-    """One point of each curve in each cell of a grid, with the `count` that it stands for."""
-    cells = cell("x", x, across).alias("across"), cell("y", y, up).alias("up")
-    return (
-        rows.group_by("curve", *cells, maintain_order=True)
-        .agg(pl.col("x", "y").mean(), count=pl.len())
-        .drop("across", "up")
-    )
+def thin_points(rows: pl.DataFrame, x: Range, y: Range) -> pl.DataFrame:
+    """Points with a `shade`. Too many points merge on a grid, where fuller cells are darker."""
+    if rows.height <= _MAX_POINTS:
+        return rows.with_columns(shade=0.45)
+    side = max(int((_MAX_POINTS / rows["curve"].n_unique()) ** 0.5), 10)
+    cells = {"across": _cell("x", x, side * 6 // 5), "up": _cell("y", y, side * 5 // 6)}
+    merged = rows.group_by("curve", maintain_order=True, **cells).agg(pl.mean("x", "y"), pl.len())
+    fullness = (pl.col("len") / pl.max("len")).sqrt()
+    return merged.select("curve", "x", "y", shade=0.1 + 0.8 * fullness)

@@ -19,14 +19,14 @@ class Unit(NamedTuple):
 
 
 def in_unit(rows: pl.DataFrame, name: str | None) -> tuple[pl.DataFrame, Unit]:
-    """Times as numbers. Durations go by default to a unit of which the longest holds two."""
+    """Times as numbers. By default, Durations get the largest unit that the longest has two of."""
     times = [time for time in TIMES if time in rows and rows[time].count()]
     if name is not None and not times:
         raise InputError("This result has no time, landmark or horizon for `unit` to name.")
     durations = [time for time in times if rows.schema[time] == pl.Duration]
     if not durations:
         return rows, Unit(name)
-    seconds = pl.col(durations).dt.total_microseconds() / 1e6
+    seconds = pl.col(durations).dt.total_seconds(fractional=True)
     if name is None:
         longest = rows.select(pl.max_horizontal(seconds.max())).item()
         name = next((unit for unit, size in _SHORT.items() if longest >= 2 * size), "seconds")

@@ -13,13 +13,13 @@ from survacc.inputs.selection import check_frame
 if TYPE_CHECKING:
     from survacc.charts.style import Chart
 
-# Each result's first column after those of `by`, and others that follow it.
+# Each result's first column after those of `by`, and others that follow it in any order.
 _SIGNATURES = {
     "life table": ("time", "n_at_risk", "n_events", "n_censored", "survival"),
     "smooth survival": ("time", "survival", "density"),
     "roc": ("prediction", "threshold", "sensitivity", "specificity"),
-    "pairs": ("case", "control", "kind", "pair_weight", "concordant"),
-    "components": ("kind", "pair_weight", "auc"),
+    "pairs": ("prediction", "case", "control", "kind", "pair_weight", "concordant"),
+    "components": ("prediction", "kind", "pair_weight", "auc"),
     "estimates": ("prediction", "metric", "estimate"),
     "coefficients": ("term", "estimate"),
 }
@@ -85,7 +85,7 @@ def plot(
 
 
 def _recognise(names: list[str]) -> str:
-    """`by` columns may have any names, and come first. So the latest match is the true one."""
+    """Search from the right, since the `by` columns on the left may have any names."""
     for k in reversed(range(len(names))):
         for kind, (first, *others) in _SIGNATURES.items():
             if names[k] == first and set(others) <= set(names[k:]):
