@@ -645,6 +645,14 @@ class TestRefusals:
             compute(COHORT, "auc").survacc.plot()
 
 
+def test_a_chart_beside_a_grid_of_panels_keeps_its_own_place():
+    both = (
+        compute(COHORT, "calibration_curve").survacc.plot() | compute(COHORT, "auc").survacc.plot()
+    )
+    titles = [part["title"]["text"] for part in both.to_dict()["hconcat"]]
+    assert titles == ["Calibration", "AUC, by horizon"]
+
+
 def test_altair_loads_on_demand_and_pandas_never():
     code = (
         "import sys, polars as pl, survacc;"

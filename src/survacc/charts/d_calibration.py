@@ -23,7 +23,10 @@ def chart(table: Table, reference: str | None) -> style.Chart:
     y = alt.Y("y:Q", **style.along(heights, describe("d_calibration", reference).title, nice=True))
 
     def layers(own: pl.DataFrame) -> list[Any]:
-        drawn: list[Any] = [*style.guide(y=own.select(pl.first("guide")).item()), curves.points(own, x, y)]
+        drawn: list[Any] = [
+            *style.guide(y=own.select(pl.first("guide")).item()),
+            curves.points(own, x, y),
+        ]
         p = own["p_value"].unique()
         if reference is None and p.count() == len(p) == 1:
             value = "< 0.001" if p[0] < 0.001 else f"= {p[0]:.3f}"

@@ -29,6 +29,12 @@ _FONTS: dict[str, Any] = {
 }
 
 
+class _Grid(alt.ConcatChart):
+    def __or__(self, other: Any) -> Any:
+        """Put the other chart beside the grid. Altair would make it one more of the panels."""
+        return alt.hconcat(self, other)
+
+
 def layer(rows: pl.DataFrame, *marks: alt.Chart) -> alt.LayerChart:
     """Marks that draw these rows. They go in as values, as Altair refuses a frame of over 5,000."""
     numbers, texts = pl.selectors.float(), pl.selectors.string()
@@ -152,7 +158,7 @@ def figure(
         panels[0].title = top
         return panels[0]
     columns = columns or (2 if len(panels) in (2, 4) else 3)
-    return alt.ConcatChart(concat=list(panels), columns=columns, title=top, spacing=24)
+    return _Grid(concat=list(panels), columns=columns, title=top, spacing=24)
 
 
 def number(value: float) -> str:
