@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from survacc.errors import InputError
-from survacc.formulas.design import Design, source_columns
+from survacc.formulas.design import Design, covariate_columns, source_columns
 from survacc.formulas.parsing import MAX_TERMS, parse
 
 
@@ -45,6 +45,9 @@ def learn(formula, frame=TRAIN):
         "C(k, Poly) + C(site, levels=['west', 'north', 'east'])",
         "I(x > 0) + I(site == 'west'):z + np.log(z) + I(x**2)",
         "center(x) + standardize(z, ddof=1) + scale(center(x)**2)",
+        "np.where(flag, np.clip(x, 0, 1), np.pi) + np.digitize(x, [0, 1]) + np.isin(k, [1, 3])",
+        "np.maximum.reduce([x, z]) + I(np.column_stack([x, z]) @ [1, -2])",
+        "np.polyval([1, 0, 2], x) + np.select([x > 1, x > 0], ['a', 'b'], 'c')",
         "cr(x, df=4)",
         "cr(x, df=3, constraints='center') * site",
         "cr(x, knots=[-1, 0.5], lower_bound=-1.5, upper_bound=1)",
@@ -140,6 +143,16 @@ def test_equal_rows_get_equal_bits_and_missing_values_get_null():
         ("np.log(k - 1)", r"np.log\(k - 1\)` is NaN or infinite in \d+ row"),
         ("I(x - x.mean())", "depends on the other rows"),
         ("I(x > np.median(x))", "depends on the other rows"),
+        ("np.where(z > np.quantile(z, 0.95), 0, x)", "depends on the other rows"),
+        ("center(x * (z != np.sort(z)[-2:][0]))", "depends on the other rows"),
+        ("np.isin(z, z[5:9])", "depends on the other rows"),
+        ("I(x * np.arange(200))", "depends on the other rows"),
+        ("I(x + np.random.rand())", "depends on the other rows"),
+        ("I(x * 1j)", "real numbers"),
+        ("np.where(flag, x, None)", "in every row"),
+        ("C(np.where(flag, '1', '2'), Treatment(1))", r"Treatment\('1'\)"),
+        ("2nd_dose + x", "Q\\("),
+        ("x + 1st", "Q\\("),
         ("np.cumsum(z)", "depends on the other rows"),
         ("x +", "cannot be read"),
         ("blood pressure", "Q\\("),
@@ -185,3 +198,108 @@ def test_limit_on_terms():
     for formula in ("name", "C(k):C(k + 1)"):
         with pytest.raises(InputError, match="limit is 1,000"):
             learn(formula, frame)
+
+
+def test_a_term_that_reads_other_rows_only_in_new_data_is_refused_there():
+    design = learn("np.minimum(z, 100 * np.median(z))")
+    with pytest.raises(InputError, match="depends on the other rows"):
+        design.matrix(pl.DataFrame({"z": [1.0, 1.0, 1e6]}))
+
+
+def test_a_comprehension_over_one_column_works_row_by_row():
+    matrix = learn("I([name.startswith('w') for name in site])").matrix(NEW)
+    assert matrix[:, 0].tolist() == (NEW["site"] == "west").to_list()
+
+
+def test_knots_may_be_computed_from_the_training_rows():
+    knots = np.quantile(TRAIN["x"], [0.3, 0.6]).tolist()
+    learnt, written = (learn(f"cr(x, knots={k})") for k in ("np.quantile(x, [0.3, 0.6])", knots))
+    np.testing.assert_array_equal(learnt.matrix(NEW), written.matrix(NEW))
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("x-group", r'Q\("its-name"\)'),
+        ("x - z", r"I\(a - b\)"),
+        ("x + z - (z + typo)", "not among those before it"),
+        ("z + x-k", r'Q\("x-k"\)'),
+        ("z + x-1", r'Q\("x-1"\)'),
+        ("x/z", r'Q\("x/z"\)'),
+        ("x + 0", r'Q\("0"\)'),
+        ("x + x*x", r"I\(x\*\*2\)"),
+    ],
+)
+def test_a_formula_that_would_mean_something_else_is_refused(formula, message):
+    schema = TRAIN.schema | dict.fromkeys(["x-k", "x-1", "x/z", "0"], pl.Float64())
+    with pytest.raises(InputError, match=message):
+        covariate_columns(formula, schema)
+    for meant in ("x * z - x:z", "x + z - 1", "x / z", "I(x/z)", 'Q("x-k") + Q("0")', "1"):
+        assert set(covariate_columns(meant, schema)) <= set(schema)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pl.Series([2**62, 2**62 + 1, 2**62 + 2]),
+        pl.Series([2**64 - 3, 2**64 - 2, 2**64 - 1], dtype=pl.UInt64),
+        pl.Series([-(2**100), 2**100, 2**100 + 1], dtype=pl.Int128),
+        pl.Series([Decimal(f"0.1{k:021}") for k in range(3)]),
+    ],
+    ids=lambda values: str(values.dtype),
+)
+def test_levels_are_compared_exactly(values):
+    frame = values.to_frame("code")
+    assert learn("C(code)", frame).matrix(frame).tolist() == [[0, 0], [1, 0], [0, 1]]
+    with pytest.raises(InputError, match="knows only"):
+        learn("C(code)", frame[:2]).matrix(frame)
+
+
+def test_code_does_not_compare_integers_that_floats_would_merge():
+    frame = pl.DataFrame({"code": [2**62, 2**62 + 1]})
+    for formula in (f"I(code == {2**62})", "I(code % 2)", "C(code + 0)"):
+        with pytest.raises(InputError, match="every digit of 'code'"):
+            learn(formula, frame)
+    assert learn("np.log2(code)", frame).matrix(frame).tolist() == [[62], [62]]
+
+
+_K = pl.col("k") * 400
+_NUMBERS = pl.when(pl.row_index() > 0).then(pl.format(" {}", "x")).otherwise(pl.lit(""))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        _K.cast(pl.Date),
+        _K.cast(pl.Date).cast(pl.Datetime("ns", "UTC")),
+        pl.duration(minutes=_K),
+        pl.time(pl.col("k")),
+        pl.col("site").cast(pl.Binary),
+        pl.concat_list("x", "z"),
+        pl.concat_arr("x", "z"),
+        pl.struct("k", "flag"),
+        pl.struct(left="k", right=_K).ext.to(
+            pl.Extension("interval", pl.Struct({"left": pl.Int64, "right": pl.Int64}))
+        ),
+        _NUMBERS,
+        _NUMBERS.cast(pl.Categorical),
+    ],
+)
+def test_every_conversion_that_a_refusal_advises_works(values):
+    frame = TRAIN.select(v=values)
+    with pytest.raises(InputError) as caught:
+        learn("v", frame)
+    remedies = re.findall(r"`(\.[^`]+)`", str(caught.value))
+    assert remedies
+    for remedy in remedies:
+        mended = frame.select(eval(f"pl.col('v'){remedy}")).drop_nulls()
+        assert np.ptp(learn("v", mended).matrix(mended)) > 0
+
+
+@pytest.mark.parametrize("function", ["poly", "ns", "cut", "mean", "factor"])
+def test_every_term_that_a_refusal_advises_works(function):
+    frame = pl.DataFrame({"x": np.arange(40, 80)})
+    with pytest.raises(InputError) as caught:
+        learn(f"{function}(x, 2)", frame)
+    advised = re.search(r"(?: as|rite) ((?:x \+ )?\w+\(.*\))", str(caught.value))[1]
+    assert np.ptp(learn(advised, frame).matrix(frame)) > 0

@@ -92,3 +92,36 @@ def test_nothing_is_read_before_collect():
 def test_only_a_polars_frame_is_taken():
     with pytest.raises(survacc.InputError, match="from_pandas"):
         survacc.with_risk_score({"age": [50]}, "age", [1])
+
+
+@pytest.mark.parametrize("reference", [0, 1, 2, -1])
+@pytest.mark.parametrize(
+    "levels",
+    [
+        pl.Series(["a", "b", "c"]),
+        pl.Series(["c", "a", "b"], dtype=pl.Enum(["c", "a", "b"])),
+        pl.Series([1, 2, 3]),
+        pl.Series([2**62, 2**62 + 1, 2**62 + 2]),
+        pl.Series([f"0.1{k:021}" for k in range(3)]).cast(pl.Decimal(30, 22)),
+    ],
+    ids=lambda levels: str(levels.dtype),
+)
+def test_a_reference_given_by_number_means_what_it_does_in_a_fit(run, levels, reference):
+    frame = COHORT.with_columns(stage=levels.gather(COHORT["id"] % 3))
+    formula = f"C(stage, Treatment({reference}))"
+    model = frame.survacc.cox(formula)
+    scored = run(frame, lambda f: f.survacc.with_risk_score(formula, model.coefficients))
+    offset = scored.select(pl.col("risk") - model.risk_score).to_series()
+    assert offset.max() - offset.min() < 1e-12
+
+
+def test_a_stray_level_is_not_taken_for_a_numbered_reference():
+    formula = "C(k, Treatment(0))"
+    with pytest.raises(InputError, match="holds 9, which has no coefficient"):
+        pl.DataFrame({"k": [1, 9]}).survacc.with_risk_score(formula, {f"{formula}[T.1]": 1})
+
+
+def test_knots_are_not_learnt_from_the_scored_rows():
+    formula = "cr(x1, knots=[np.median(x1)], lower_bound=-5, upper_bound=500)"
+    with pytest.raises(InputError, match="would learn from these rows"):
+        COHORT.survacc.with_risk_score(formula, [1, 2, 3])

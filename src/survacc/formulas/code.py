@@ -14,6 +14,7 @@ import numpy as np
 import patsy
 
 from survacc.errors import InputError
+from survacc.formulas.row_wise import is_row_wise, reads_columns, transform_parts
 from survacc.formulas.transforms import LEARNERS
 
 _CONTRASTS = ("Treatment", "Sum", "Poly", "Helmert", "Diff", "ContrastMatrix")
@@ -22,6 +23,8 @@ _FUNCTIONS: dict[str, Any] = {
     **{function.__name__: function for function in (abs, float, int, list, pow, range)},
 }
 _BITWISE = ast.BitAnd | ast.BitOr | ast.BitXor
+_EXACT = ast.Eq | ast.NotEq | ast.In | ast.NotIn | ast.Mod
+_EXACT_FUNCTIONS = ("isin", "equal", "not_equal", "mod", "remainder")
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,9 @@ class Code:
     categorical: bool = False
     contrast: Any = None
     levels: tuple[Any, ...] | None = None
+    is_row_wise: bool = True  # by the steps that it is made of
+    needs_every_digit: bool = False  # of its columns, as `==` and `%` do
+    learns_options: bool = False  # as `cr(x, knots=np.quantile(x, ...))` does
 
     def run(self, columns: Mapping[str, Any], transform: Callable[..., Any]) -> Any:
         """Evaluate on arrays. `transform(position, name, *args)` stands in for each transform."""
@@ -50,7 +56,7 @@ def compile_factor(text: str) -> Code:
         return Code(text, (text,), None)
     try:
         node = ast.parse(text, mode="eval").body
-    except SyntaxError:
+    except (SyntaxError, ValueError):
         raise InputError(
             f"The formula term `{text}` cannot be read. Join terms with +, and write a column "
             'whose name is not a plain word as Q("its name").'
@@ -61,10 +67,21 @@ def compile_factor(text: str) -> Code:
         node = node.args[0]
     rewriter = _Rewriter(text, node)
     bare = rewriter.column_name(node) is not None
-    compiled = _compile(rewriter.visit(node))
+    node = rewriter.visit(node)
     if not rewriter.columns:
         raise InputError(f'The formula term `{text}` reads no column. Write one as Q("its name").')
-    return Code(text, tuple(rewriter.columns), None if bare else compiled, **options)
+    parts = list(ast.walk(node))
+    transforms = [p for p in parts if isinstance(p, ast.Call) and _called(p) == "_transform"]
+    return Code(
+        text,
+        tuple(rewriter.columns),
+        None if bare else _compile(node),
+        is_row_wise=is_row_wise(node),
+        needs_every_digit=bool(options)
+        or any(isinstance(p, _EXACT) or getattr(p, "attr", "") in _EXACT_FUNCTIONS for p in parts),
+        learns_options=any(reads_columns(o) for t in transforms for o in transform_parts(t)[1]),
+        **options,
+    )
 
 
 def _category_options(call: ast.Call, text: str) -> dict[str, Any]:
@@ -167,14 +184,24 @@ def _advice(function: str | None) -> str:
         "strata": "Pass strata as `strata=`.",
         "cluster": "Pass the subject as `id=`.",
         "factor": "Write a category as C(x).",
-        "ns": "Write a natural spline as cr(x, df=3, constraints='center').",
-        "min": "Write np.minimum(...).",
-        "max": "Write np.maximum(...).",
+        **dict.fromkeys(
+            ("ns", "rcs", "pspline"), "Write a natural spline as cr(x, df=3, constraints='center')."
+        ),
+        "poly": "Write a polynomial as x + I(x**2).",
+        "relevel": "Choose a reference level with C(x, Treatment('its level')).",
+        "ifelse": "Write np.where(condition, a, b).",
+        "cut": "Write C(np.digitize(x, [50, 70])), with your own cut points.",
+        "mean": "To subtract the mean, write center(x).",
+        "offset": "A Cox model here takes no offset.",
+        "min": "Write np.minimum(x, y).",
+        "max": "Write np.maximum(x, y).",
         "C": "C(...) must stand outermost.",
         "Q": 'Q takes one name in quotes, as in Q("its name").',
     }
     if function in from_r:
         return from_r[function]
-    if function in dir(np):
+    if function in ("clip", "digitize", "isin", "round", "where") or isinstance(
+        getattr(np, function or "", None), np.ufunc
+    ):
         return f"Write np.{function}(...)."
     return f"Formulas know numpy as `np`, and I, Q, C, {', '.join(LEARNERS)}."

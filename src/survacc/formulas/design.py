@@ -15,10 +15,25 @@ from survacc.errors import InputError
 from survacc.formulas.code import compile_factor
 from survacc.formulas.factors import Factor, Values, is_text
 from survacc.formulas.layout import Product, lay_out
-from survacc.formulas.parsing import parse
+from survacc.formulas.parsing import check_as_written, parse
 
 # Rows computed at a time, which bounds the memory of intermediate values.
 _CHUNK = 1 << 16
+_DATE = (
+    "Take `.dt.year()`, or the days since 1970 with `.dt.epoch('d')`. For a category, use "
+    "`.cast(pl.String)`."
+)
+_CONVERSIONS: dict[Any, str] = {
+    pl.Date: _DATE,
+    pl.Datetime: _DATE,
+    pl.Duration: "Convert it with `.dt.total_days(fractional=True)`.",
+    pl.Time: "Take `.dt.hour()`. For a category, use `.cast(pl.String)`.",
+    pl.Binary: "Decode text with `.cast(pl.String)`, or other bytes with `.bin.encode('hex')`.",
+    pl.List: "Give each element a column of its own, as with `.list.get(0)`.",
+    pl.Array: "Give each element a column of its own, as with `.arr.get(0)`.",
+    pl.Struct: "For a category, use `.struct.json_encode()`.",
+    pl.Extension: "For intervals from pandas, use `.ext.storage().struct.json_encode()`.",
+}
 
 
 def source_columns(formula: str, schema: Mapping[str, pl.DataType]) -> tuple[str, ...]:
@@ -35,6 +50,7 @@ def covariate_columns(formula: str, schema: Mapping[str, pl.DataType]) -> tuple[
             f"The formula {formula!r} has a left side. Give only the covariates, as in "
             '"age + stage"; a model takes its outcome from `time=` and `event=`.'
         )
+    check_as_written(formula, schema, has_intercept=False)
     return source_columns(formula, schema)
 
 
@@ -207,8 +223,8 @@ def _check_schema(names: Sequence[str], schema: Mapping[str, pl.DataType]) -> No
         dtype = schema[name]
         if not (dtype.is_numeric() or is_text(dtype) or dtype in (pl.Boolean, pl.Null)):
             raise InputError(
-                f"The formula's column {name!r} is of type {dtype}. Convert it to numbers (as "
-                "with `.dt.total_days()`), Booleans or text."
+                f"The formula's column {name!r} is of type {dtype}, and must hold numbers, "
+                f"Booleans or text. {_CONVERSIONS.get(dtype.base_type(), 'Convert it.')}"
             )
 
 

@@ -1,24 +1,35 @@
 """One factor of a formula, learnt from training rows and computed on any rows."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from survacc.arrays import EXACT_FLOATS
 from survacc.errors import FitError, InputError
 from survacc.formulas import transforms
 from survacc.formulas.code import compile_factor
 from survacc.formulas.parsing import check_term_count
 from survacc.inputs.columns import quoted
+from survacc.inputs.keys import exact_keys
 
 # A factor's values: rows by columns of numbers, or each row's position among the levels.
 Values = NDArray[Any]
 
 # Text such as "1", "2", "3" is a grade. With more numbers than this, it is a measurement.
 _MOST_NUMBERED_LEVELS = 12
+# Code that is computed row by row is checked after so many rows, so that a refusal comes soon.
+_BLOCK = 1000
+
+TEXT_TO_NUMBERS = (
+    "Convert it with `.cast(pl.String).str.strip_chars().cast(pl.Float64, strict=False)`, which "
+    "makes blanks and other text null."
+)
 
 
 def is_text(dtype: pl.DataType) -> bool:
@@ -72,12 +83,13 @@ class Factor:
         A `published` model has no training rows: the frame is made up, and must teach nothing.
         """
         code, factor = compile_factor(text), cls(text)
+        if published and code.learns_options:
+            raise _nothing_to_learn_from(text)
         result = factor._run(frame, published=published)
         if isinstance(result, pl.Series):
             numeric = result.dtype.is_numeric()
         else:
             numeric = result.dtype.kind in "fiu"
-            factor._check_row_wise(frame, result)
         if code.categorical or not numeric:
             return factor, factor._series(result)
         values = factor._numbers(result)
@@ -97,52 +109,66 @@ class Factor:
         code = compile_factor(self.text)
         if code.compiled is None:
             return frame.get_column(code.columns[0])
+        read = [frame.get_column(name) for name in code.columns]
+        for series in read if code.needs_every_digit and not self.as_in_0_1 else []:
+            if _is_beyond_floats(series):
+                raise InputError(
+                    f"The formula term `{self.text}` needs every digit of {series.name!r}, whose "
+                    "numbers are too large for the floats that a formula computes with. Write "
+                    f"C({series.name}) for a category, or add the term with `with_columns`."
+                )
+        columns = {series.name: _array(series) for series in read}
+        result = self._compute(columns, published)
+        if code.is_row_wise or self.as_in_0_1:
+            return result
+        starts = range(0, len(result), _BLOCK)
+        return np.concatenate([self._row_by_row(columns, result, start) for start in starts])
 
+    def _compute(self, columns: Mapping[str, Values], published: bool = False) -> Values:
         def transform(position: int, name: str, /, *args: Any, **options: Any) -> Values:
             count = len(args) if name == "te" else 1
             data = [np.asarray(values, dtype=np.float64) for values in args[:count]]
             if position not in self.states:
                 if published and transforms.needs_data(name, options):
-                    raise InputError(
-                        f"`{self.text}` would learn from these rows, and not from those that the "
-                        "model was fitted to. Write the model's constants out, as in I(age - 60) "
-                        "or cr(age, knots=[50], lower_bound=30, upper_bound=80)."
-                    )
+                    raise _nothing_to_learn_from(self.text)
                 if not published and not all(np.isfinite(values).all() for values in data):
                     raise ValueError(f"what is passed to `{name}` is not finite in every row")
                 self.states[position] = transforms.LEARNERS[name](*data, *args[count:], **options)
             return transforms.apply(self.states[position], *data)
 
-        columns = {name: _array(frame.get_column(name)) for name in code.columns}
-        result = np.asarray(code.run(columns, transform))
-        if result.ndim not in (1, 2) or len(result) != frame.height:
+        result = np.asarray(compile_factor(self.text).run(columns, transform))
+        if result.ndim not in (1, 2) or len(result) != len(next(iter(columns.values()))):
             raise InputError(f"The formula term `{self.text}` must give one value per row.")
+        if result.dtype.kind not in "fiubUO":
+            raise InputError(
+                f"The formula term `{self.text}` gives values of type {result.dtype}. It must give "
+                "real numbers, Booleans or text."
+            )
         return result
 
-    def _check_row_wise(self, frame: pl.DataFrame, result: Any) -> None:
-        """Refuse code such as `x - x.mean()`, which would mean something else on other rows."""
-        first = result.reshape(len(result), -1)[:, 0]
-        numeric = first.dtype.kind in "fiub"
-        extremes = (first.argmin(), first.argmax()) if numeric else (np.argmax(first != first[0]),)
-        for row in {0, len(first) - 1, *map(int, extremes)}:
-            alone, among = self._run(frame.slice(row, 1))[0], result[row]
-            if numeric:
-                same = np.allclose(alone, among, rtol=1e-9, atol=0, equal_nan=True)
-            else:
-                same = np.array_equal(alone, among)
-            if not same:
-                raise InputError(
-                    f"The formula term `{self.text}` gives a row a value that depends on the other "
-                    "rows, so it would mean something else on new data. Write the constant out, "
-                    "or use center(x) or standardize(x), which remember it."
-                )
+    def _row_by_row(self, columns: Mapping[str, Values], together: Values, start: int) -> Values:
+        """A block of rows, each computed alone, which must agree with all computed together."""
+        together = together[start : start + _BLOCK]
+        with suppress(ValueError):  # code that needs other rows may fail without them
+            alone = np.concatenate(
+                [
+                    self._compute({name: values[row : row + 1] for name, values in columns.items()})
+                    for row in range(start, start + len(together))
+                ]
+            )
+            if np.array_equal(alone, together) or _differ_by_round_off(alone, together):
+                return alone
+        raise InputError(
+            f"The formula term `{self.text}` gives a row a value that depends on the other "
+            "rows, so it would mean something else on new data. Write the constant out, "
+            "or use center(x) or standardize(x), which remember it."
+        )
 
     def _numbers(self, result: pl.Series | Values) -> Values:
         values = _array(result) if isinstance(result, pl.Series) else result
         if values.dtype.kind not in "fiub":
             raise InputError(
-                f"`{self.text}` holds text, and the model takes it as a number. "
-                "Convert it with `.cast(pl.Float64)`."
+                f"`{self.text}` holds text, and the model takes it as a number. {TEXT_TO_NUMBERS}"
             )
         return values.astype(np.float64, copy=False).reshape(len(values), -1)
 
@@ -151,7 +177,12 @@ class Factor:
             return result
         if result.ndim > 1:
             raise InputError(f"The category `{self.text}` must be a single column.")
-        return pl.Series(result.tolist() if result.dtype == object else result)
+        if result.dtype == object and not all(isinstance(v, str | Real) for v in result):
+            raise InputError(
+                f"The formula term `{self.text}` must give real numbers, Booleans or text in every "
+                "row. Write a very large number as a float, as in 1e30."
+            )
+        return pl.Series(result.tolist() if result.dtype == object else result, strict=False)
 
     def _positions(self, series: pl.Series, strict: bool = True) -> Values:
         assert self.levels is not None
@@ -164,6 +195,14 @@ class Factor:
         if text:
             coded = series.cast(pl.String).cast(pl.Enum(self.levels), strict=False).to_physical()
             positions = coded.cast(pl.Int32).fill_null(-1).to_numpy()
+        elif not self.as_in_0_1 and (
+            series.dtype == pl.Decimal
+            or _is_beyond_floats(series)
+            or any(float(level) != level for level in self.levels)
+        ):
+            distinct, known = series.unique(), {level: k for k, level in enumerate(self.levels)}
+            found = [known.get(key, -1) for key in exact_keys(distinct)]
+            positions = series.replace_strict(distinct, found, return_dtype=pl.Int32).to_numpy()
         else:
             # A Float32 holds a level such as 0.1 at its own precision.
             precision = np.float32 if series.dtype == pl.Float32 else np.float64
@@ -181,6 +220,29 @@ class Factor:
         return positions
 
 
+def _nothing_to_learn_from(text: str) -> InputError:
+    return InputError(
+        f"`{text}` would learn from these rows, and not from those that the model was fitted to. "
+        "Write the model's constants out, as in I(age - 60) or "
+        "cr(age, knots=[50], lower_bound=30, upper_bound=80)."
+    )
+
+
+def _differ_by_round_off(a: Values, b: Values) -> bool:
+    if a.shape != b.shape or a.dtype.kind != "f":
+        return False
+    size = np.abs(a[np.isfinite(a)]).max(initial=0)
+    return np.allclose(a, b, rtol=1e-9, atol=1e-13 * size, equal_nan=True)
+
+
+def _is_beyond_floats(series: pl.Series) -> bool:
+    """Whether it holds whole numbers that floats would merge."""
+    if not (series.dtype.is_integer() or series.dtype == pl.Decimal):
+        return False
+    ends: Any = series.min(), series.max()
+    return any(end is not None and abs(end) >= EXACT_FLOATS for end in ends)
+
+
 def _array(series: pl.Series) -> Values:
     """Numbers are widened, so that I(x**2) cannot overflow and Float32 loses nothing more."""
     if is_text(series.dtype):
@@ -195,19 +257,20 @@ def _levels(series: pl.Series, text: str, whole: bool) -> tuple[Any, ...]:
     if series.dtype == pl.Boolean:
         return (False, True)
     distinct = series.unique()
-    if not isinstance(series.dtype, pl.Enum):
+    is_exact = series.dtype.is_integer() or series.dtype == pl.Decimal
+    if not (is_exact or isinstance(series.dtype, pl.Enum)):
         distinct = distinct.cast(pl.String if is_text(series.dtype) else pl.Float64)
     if distinct.dtype == pl.String and not compile_factor(text).categorical:
         numbers = distinct.str.strip_chars().cast(pl.Float64, strict=False).count()
         if numbers > _MOST_NUMBERED_LEVELS:
             raise InputError(
-                f"`{text}` holds numbers as text ({numbers:,} distinct ones). Convert it with "
-                f"`.cast(pl.Float64)`, or write C({text}) if each value is a category."
+                f"`{text}` holds numbers as text ({numbers:,} distinct ones). {TEXT_TO_NUMBERS} "
+                f"If each value is a category, write C({text})."
             )
     check_term_count(len(distinct) - 1, f"`{text}`, with one term for each level but the first,")
     if distinct.dtype.is_float() and not distinct.is_finite().all():
         raise InputError(f"The formula term `{text}` is NaN or infinite in some rows.")
-    levels = distinct.sort().to_list()
+    levels: list[Any] = exact_keys(distinct.sort()) if is_exact else distinct.sort().to_list()
     if whole and distinct.dtype.is_float():
         levels = [int(level) if level.is_integer() else level for level in levels]
     if len(levels) < 2:

@@ -33,6 +33,8 @@ def _lay_out(formula: str, shapes: tuple[Any, ...], intercept: bool, _exactly: s
     parsed = parse(formula)
     fewest = {text: len(levels) - 1 if levels else width for text, width, levels in shapes}
     check_term_count(sum(prod(map(fewest.__getitem__, t)) for t in parsed.terms), "The formula")
+    for text, _, levels in shapes:
+        _check_reference(text, levels or ())
     sample = {
         text: C(np.array(levels[:1], dtype=object), compile_factor(text).contrast, levels)
         if levels
@@ -62,3 +64,13 @@ def _lay_out(formula: str, shapes: tuple[Any, ...], intercept: bool, _exactly: s
             products += expanded
     check_term_count(len(names), "The formula")
     return tuple(names), tuple(products)
+
+
+def _check_reference(text: str, levels: Sequence[Any]) -> None:
+    """patsy reads a whole number that is no level as a position, which for "1", "2" is a trap."""
+    number = getattr(compile_factor(text).contrast, "reference", None)
+    if isinstance(number, int) and str(number) in levels and levels.index(str(number)) != number:
+        raise InputError(
+            f"The levels of `{text}` are text, so {number} would count positions from 0. "
+            f"Write the reference level in quotes, as in Treatment('{number}')."
+        )

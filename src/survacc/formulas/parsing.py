@@ -1,8 +1,11 @@
 """A formula's terms, as patsy's grammar gives them."""
 
+import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
 from math import comb
+from tokenize import TokenError
 from typing import Any
 
 from patsy import PatsyError
@@ -23,6 +26,8 @@ class Formula:
     response: str | None
     intercept: bool
     terms: tuple[tuple[str, ...], ...]
+    symbols: tuple[tuple[str, int], ...]  # each operator, `0` and `1`, with its place in the text
+    slip: str | None  # the message for a step that does nothing, and so cannot be what was meant
 
     @property
     def factors(self) -> tuple[str, ...]:
@@ -36,6 +41,24 @@ def parse(formula: str) -> Formula:
             f'A formula must be a string such as "age + stage", got {type(formula).__name__}.'
         )
     return _parse(formula)
+
+
+def check_as_written(formula: str, columns: Collection[str], *, has_intercept: bool = True) -> None:
+    """Refuse a formula whose grammar would give something else than its writer meant."""
+    parsed = parse(formula)
+    for symbol, place in parsed.symbols:
+        is_digit = symbol in "01" and not has_intercept and formula.strip() != "1"
+        if is_digit or symbol in "-/":
+            # The text between two spaces or other operators, as in `PD-1` or `waist/hip`.
+            before = re.findall(r"[\w./-]*$", formula[:place])[0]
+            name = before + re.findall(r"[\w./-]*", formula[place:])[0]
+            if name in columns:
+                raise InputError(
+                    f"In a formula, `{symbol}` has a meaning of its own, so `{name}` does not read "
+                    f'the column of that name. Write that column as Q("{name}").'
+                )
+    if parsed.slip is not None:
+        raise InputError(parsed.slip)
 
 
 def check_term_count(count: int, what: str) -> None:
@@ -52,8 +75,8 @@ def _parse(formula: str) -> Formula:
     try:
         tree = parse_formula(formula)
         *left, right = tree.args
-        expanded = _expand(right)
-    except (PatsyError, SyntaxError) as error:
+        expanded, nodes, slips = _expand(right)
+    except (PatsyError, SyntaxError, TokenError, UnicodeError) as error:
         raise InputError(
             f"The formula cannot be read: {error}\n"
             'Write a column whose name is not a plain word as Q("its name").'
@@ -62,18 +85,24 @@ def _parse(formula: str) -> Formula:
         response=formula[: tree.token.origin.start].strip() if left else None,
         intercept=expanded.intercept or not expanded.intercept_removed,
         terms=tuple(tuple(factor.code for factor in term.factors) for term in expanded.terms),
+        symbols=tuple(
+            (formula[node.token.origin.start : node.token.origin.end], node.token.origin.start)
+            for node in nodes
+            if node.type not in ("PYTHON_EXPR", "NUMBER")
+        ),
+        slip=next(filter(None, slips), None),
     )
 
 
-def _expand(root: Any) -> Any:
-    """Evaluate patsy's tree from the leaves up.
+def _expand(root: Any) -> tuple[Any, list[Any], list[str | None]]:
+    """Evaluate patsy's tree from the leaves up. Also gives its nodes, and their `_slip`.
 
     patsy's own walk overflows the stack on a sum of 500 terms, and never ends on a product of 30.
     """
     evaluator = Evaluator()
     expanded: dict[int, Any] = {}
     evaluator.add_op("EXPANDED", 0, lambda _, node: expanded.pop(node.token))
-    nodes = [root]
+    nodes, slips = [root], []
     for node in nodes:
         nodes.extend(_operands(node))
     for node in reversed(nodes):
@@ -85,6 +114,8 @@ def _expand(root: Any) -> Any:
                 f"In a formula, `**` crosses terms, so `{node.origin.relevant_code()}` is just "
                 f"`{term}`. A power is written I(x**2)."
             )
+        if len(operands) == 2:
+            slips.append(_slip(node, *(set(expanded[id(operand)].terms) for operand in operands)))
         check_term_count(_product_size(node, sizes), "The formula")
         arguments = [
             ParseNode("EXPANDED", id(argument), [], argument.origin)
@@ -95,7 +126,27 @@ def _expand(root: Any) -> Any:
         result = evaluator.eval(ParseNode(node.type, node.token, arguments, node.origin))
         check_term_count(len(result.terms), "The formula")
         expanded[id(node)] = result
-    return expanded[id(root)]
+    digits = [leaf for node in nodes for leaf in node.args if leaf.type in ("ZERO", "ONE")]
+    return expanded[id(root)], nodes + digits, slips
+
+
+def _slip(node: Any, left: set[Any], right: set[Any]) -> str | None:
+    code = node.args[1].origin.relevant_code()
+    if node.type in ("*", ":") and left == right and len(left) == 1:
+        return (
+            f"In a formula, `{node.type}` crosses terms, so `{node.origin.relevant_code()}` is "
+            f"just `{code}`. A power is written I(x**2)."
+        )
+    if node.type == "-" and not (left & right and _factors_of(right) <= _factors_of(left)):
+        return (
+            f"In a formula, `-` removes terms, and `{code}` is not among those before it. Write a "
+            'difference as I(a - b), and a column with a hyphen in its name as Q("its-name").'
+        )
+    return None
+
+
+def _factors_of(terms: set[Any]) -> set[Any]:
+    return {factor for term in terms for factor in term.factors}
 
 
 def _operands(node: Any) -> list[Any]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from survacc.arrays import Floats
 from survacc.errors import InputError
 from survacc.formulas.code import compile_factor
 from survacc.formulas.design import Design, complete_rows, covariate_columns
-from survacc.formulas.factors import Factor, first_few, is_text
+from survacc.formulas.factors import TEXT_TO_NUMBERS, Factor, first_few, is_text
 from survacc.formulas.parsing import parse
+from survacc.inputs.keys import exact_keys
 
 # Stand-ins for a reference level that no coefficient names.
 _UNNAMED: tuple[Any, ...] = ("\0reference", -np.inf)
@@ -56,7 +58,7 @@ class PublishedModel:
     @property
     def open_factors(self) -> list[Factor]:
         """The categories whose reference level must be found among all the rows."""
-        return [f for f in self.design.factors if f.levels and f.levels[0] in _UNNAMED]
+        return [f for f in self.design.factors if set(f.levels or ()) & set(_UNNAMED)]
 
     def score(self, frame: pl.DataFrame) -> pl.Series:
         """The linear predictor."""
@@ -91,20 +93,23 @@ def _levels(text: str, dtype: pl.DataType, names: Sequence[str] | None) -> tuple
     against_reference = contrast in (None, Treatment) or isinstance(contrast, Treatment)
     found = _named_levels(text, dtype, names or []) if against_reference else {}
     named = [level for level, is_contrast in found.items() if is_contrast]
+    reference = getattr(contrast, "reference", None)
     if isinstance(dtype, pl.Enum):
         rest = [level for level in dtype.categories if level not in named]
-        return (*rest, *named) if len(rest) == 1 else tuple(dtype.categories)
+        return (*rest, *named) if len(rest) == 1 and reference is None else tuple(dtype.categories)
     if not found:
         raise InputError(
             f"The levels of `{text}` are not known. Name each coefficient, as in "
             f"{{'{text}[T.level]': 0.3}}, or list the levels with C(..., levels=[...]). "
-            "If the column holds numbers as text, convert it with `.cast(pl.Float64)`."
+            f"Or does the column hold numbers as text? {TEXT_TO_NUMBERS}"
         )
-    reference = getattr(contrast, "reference", None)
     rest = [level for level in found if level not in named]
-    if not rest and named:
-        rest = [_UNNAMED[not is_text(dtype)] if reference is None else reference]
-    return (*rest, *named)
+    # To patsy, a whole number that is no level is a position among the levels.
+    may_be_position = isinstance(reference, int) and -len(named) - 1 <= reference <= len(named)
+    if not rest:
+        rest = [_UNNAMED[not is_text(dtype)] if reference is None or may_be_position else reference]
+    place = reference % (len(named) + 1) if may_be_position and reference else 0
+    return (*named[:place], *rest, *named[place:])
 
 
 def _named_levels(text: str, dtype: pl.DataType, names: Sequence[str]) -> dict[Any, bool]:
@@ -115,9 +120,12 @@ def _named_levels(text: str, dtype: pl.DataType, names: Sequence[str]) -> dict[A
     for name in names:
         for contrast, level in pattern.findall(name):
             if not is_text(dtype):
-                if not re.fullmatch(r"-?\d+(\.\d+)?(e[-+]\d+)?", level):
+                if long := re.fullmatch(r"Decimal\('(-?[\d.]+(E-\d+)?)'\)", level):
+                    level = Decimal(long[1])
+                elif re.fullmatch(r"-?\d+(\.\d+)?(e[-+]\d+)?", level):
+                    level = int(level) if level.lstrip("-").isdigit() else float(level)
+                else:
                     raise InputError(f"`{text}` holds numbers, so it has no term {name!r}.")
-                level = int(level) if level.lstrip("-").isdigit() else float(level)
             found[level] = found.get(level, False) or bool(contrast)
     return found
 
@@ -135,7 +143,19 @@ def _with_reference(factor: Factor, frame: pl.DataFrame) -> tuple[Any, ...]:
             f"({first_few(unnamed.sort().head(6).to_list())}), and only one can be the reference. "
             "Give the others a coefficient, or recode them."
         )
-    return (unnamed[0], *factor.levels[1:]) if len(unnamed) else factor.levels
+    if unnamed.is_empty():
+        return factor.levels
+    found: Any = exact_keys(unnamed)[0]
+    levels = tuple(found if level in _UNNAMED else level for level in factor.levels)
+    given = getattr(compile_factor(factor.text).contrast, "reference", None)
+    if given in (None, found) or is_text(unnamed.dtype):
+        return levels
+    if sorted(levels, key=lambda level: Decimal(str(level)))[given] != found:
+        raise InputError(
+            f"`{factor.text}` holds {found!r}, which has no coefficient and is not the reference. "
+            "Give it a coefficient, or recode it."
+        )
+    return levels
 
 
 def _by_name(terms: Sequence[str], names: Sequence[str], values: Sequence[float]) -> list[float]:

@@ -33,6 +33,7 @@ def train(
     ):
         raise InputError(f"`knots` must be a whole number of at least 0, got {knots!r}.")
     selection = Selection(frame)
+    given.check_as_written(frame.collect_schema())
     columns = VisitColumns.select(selection, given, given.time, given.event)
     visits = columns.read(selection.collect())
     subjects, counts = visits.subjects, np.diff(visits.subjects.offsets)

@@ -1,6 +1,6 @@
 """From one row per visit to checked subjects, for fitting and for prediction alike."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ import polars as pl
 from survacc.arrays import Bools, Floats, Ints
 from survacc.errors import InputError
 from survacc.formulas.design import Design, source_columns
-from survacc.formulas.parsing import parse
+from survacc.formulas.parsing import check_as_written, parse
 from survacc.inputs import checks
 from survacc.inputs.columns import Column
 from survacc.inputs.groups import Groups
@@ -55,6 +55,12 @@ class Specification:
                     f'that differ between subjects as `random="{self.visit}"`, and the subject '
                     "as `id=`."
                 )
+
+    def check_as_written(self, columns: Collection[str]) -> None:
+        for formula in (self.response, self.marker, self.random, self.hazard):
+            check_as_written(formula, columns)
+        if parse(self.response).symbols:
+            raise InputError(f"Write arithmetic on the marker as I({self.response}).")
 
     @property
     def response(self) -> str:
