@@ -1,5 +1,6 @@
 from datetime import timedelta
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -7,10 +8,13 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.optimize import brentq
+from scipy.special import logsumexp, softmax
 
 import survacc
 from survacc import FitError, InputError
 from survacc.kernels import cox_newton
+from survacc.kernels.cox_likelihood import PartialLikelihood
 
 COHORT = pl.read_csv(Path(__file__).parent / "data" / "cohort.csv").with_columns(
     start=pl.min_horizontal((pl.col("entry") * 20).floor(), pl.col("week") - 1),
@@ -299,3 +303,98 @@ def test_a_term_is_fitted_in_any_unit_or_refused():
     for unit in (1e-160, 1e160):
         with pytest.raises(FitError, match="values of `x1` span"):
             COHORT.with_columns(pl.col("x1") * unit).survacc.cox("x1")
+
+
+def scaled():
+    """Finish every fit with the likelihood that is meant for extreme scores."""
+    return patch.object(PartialLikelihood, "is_accurate", lambda *_: False)
+
+
+@given(cohorts(), st.sampled_from(["efron", "breslow"]), st.sampled_from([None, "entry"]))
+def test_the_scaled_likelihood_equals_the_plain_one(df, ties, entry):
+    def fit():
+        options = {"strata": "stratum", "weight": "w", "ties": ties, "entry": entry}
+        model = df.survacc.cox(
+            "x + z", id=None if entry else pl.col("id") // 2, penalty=0.3, **options
+        )
+        survival = df.filter(pl.col("w") > 0).select(model.survival("time")).to_series()
+        return [*numbers(model)[0], *model.covariance.ravel(), model.log_likelihood, *survival]
+
+    expected = fit()
+    with scaled():
+        assert_allclose(fit(), expected, atol=1e-6)
+
+
+def test_the_scaled_likelihood_gives_the_same_calibration():
+    def calibrate():
+        risk = 1 - (-pl.col("eta").exp() / 2).exp()
+        result = COHORT.survacc.calibration(risk=risk, time="week", horizon=9, method="cox")
+        return result.select("estimate", "std_error")
+
+    expected = calibrate()
+    with scaled():
+        assert_allclose(calibrate(), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"penalty": 1}, {"entry": "entry", "weight": "w"}])
+@pytest.mark.parametrize("outlier", [999, 1e5, 999_999_999, -1e5, -999_999_999])
+def test_an_outlier_does_not_hide_a_finite_maximum(outlier, options, tmp_path):
+    # Sure to die first, or sure to survive, this subject tells nothing.
+    extra = {"entry": 0.0, "time": 1e-9 if outlier > 0 else 0.5, "event": int(outlier > 0)}
+    extra = pl.DataFrame(extra | {"x1": float(outlier), "x2": 0.0, "w": 1.0})
+    rest = COHORT.select(extra.columns).with_columns(pl.col("entry") * (pl.col("x2") > 0))
+    without, fitted = (f.survacc.cox("x1 + x2", **options) for f in (rest, rest.vstack(extra)))
+    assert_allclose(numbers(fitted), numbers(without), rtol=1e-6)
+    fitted.save(tmp_path / "model.json")
+    models = without, survacc.load(tmp_path / "model.json")
+    assert_allclose(*(rest.select(m.survival(0.4)) for m in models), atol=1e-6)
+    errors = (
+        rest.survacc.prediction_error(survival=m.survival, horizon=[0.2, 0.4]) for m in models
+    )
+    assert_allclose(*(each["estimate"] for each in errors), atol=1e-6)
+
+
+def test_an_outlier_that_would_cost_the_other_scores_their_digits_is_refused():
+    df = COHORT.with_columns(
+        x1=pl.when(pl.col("time") == pl.col("time").filter(event=1).min())
+        .then(1e30)
+        .otherwise("x1")
+    )
+    for penalty in (0, 1):
+        with pytest.raises(FitError, match=r"`x1`.*extreme"):
+            df.survacc.cox("x1", penalty=penalty)
+
+
+@pytest.mark.parametrize("penalty", [1, 1e-3, 1e-6])
+def test_a_penalty_mends_a_perfect_order(penalty):
+    x = -np.arange(400.0)
+    df = pl.DataFrame({"time": 1 - x, "event": 1, "x": x})
+    with pytest.raises(FitError, match=r"no finite maximum.*pass `penalty=`"):
+        df.survacc.cox("x")
+
+    def slope(beta):
+        gaps = (x[: 400 - k] for k in range(400))
+        return -sum(softmax(beta * gap) @ gap for gap in gaps) - penalty * beta
+
+    model, beta = df.survacc.cox("x", penalty=penalty), brentq(slope, 0, 100)
+    assert numbers(model)[0] == pytest.approx([beta], rel=1e-4)
+    steps = -np.array([logsumexp(beta * x[k:]) for k in range(400)])
+    expected = np.exp(-np.exp(np.logaddexp.accumulate(steps) + beta * x))
+    assert_allclose(df.select(model.survival("time"))["survival"], expected, rtol=1e-5)
+
+
+def test_terms_may_lie_far_apart_in_different_strata_and_periods():
+    expected = numbers(COHORT.survacc.cox("x1", time="week", strata="grade"))
+    apart = COHORT.with_columns(
+        pl.col("x1") + 1000 * pl.col("grade"), begin=100 * (pl.col("grade") + 9)
+    )
+    assert_allclose(numbers(apart.survacc.cox("x1", time="week", strata="grade")), expected, 1e-6)
+    periods = apart.survacc.cox("x1", time=pl.col("begin") + pl.col("week"), entry="begin")
+    assert_allclose(numbers(periods), expected, 1e-6)
+
+
+@pytest.mark.parametrize("value", [10**400, 1j, np.array([1, 2]), "1"], ids=type)
+@pytest.mark.parametrize("argument", ["penalty", "ties"])
+def test_odd_options_are_refused(argument, value):
+    with pytest.raises(InputError, match=argument):
+        COHORT.survacc.cox("x1", **{argument: value})

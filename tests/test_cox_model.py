@@ -1,5 +1,6 @@
 import pickle
 from datetime import timedelta
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
+import survacc
 from survacc import InputError
 
 DATA = Path(__file__).parent / "data"
@@ -127,3 +129,73 @@ def test_censoring_curve_is_read_before_a_tied_step_at_any_precision(fitted, sco
     )
     # Nobody was censored before either case, so each weighs 1.
     assert result["estimate"].item() == pytest.approx(2 / 5)
+
+
+_INTERVAL = pl.Struct({"left": pl.Int64, "right": pl.Int64})
+KEYS = [
+    pl.Series([2**62, 2**62 + 1, 2**62 + 2]),
+    pl.Series([2**100, 2**100 + 1, 2**100 + 2], dtype=pl.Int128),
+    pl.Series([Decimal(f"0.1{k:021}") for k in range(3)]),
+    *(pl.Series([0, 1, 2]).cast(t) for t in (pl.Datetime("ns"), pl.Duration("ns"), pl.Time)),
+    pl.Series([1.5, float("inf"), float("nan")]),
+    pl.Series([b"a", b"\xff", b""]),
+    pl.Series([[1], [1, 2], []]),
+    pl.Series([{"a": 1, "b": None}, {"a": 1, "b": float("nan")}, {"a": 2, "b": 0.5}]),
+    pl.Series([{"left": k, "right": k + 1} for k in range(3)]).ext.to(
+        pl.Extension("interval", _INTERVAL)
+    ),
+]
+
+
+@pytest.mark.parametrize("keys", KEYS, ids=lambda keys: str(keys.dtype))
+def test_strata_are_compared_exactly(run, keys, tmp_path):
+    df = COHORT.with_columns(k=pl.col("id") % 3, g=keys.gather(COHORT["id"] % 3))
+    df.survacc.cox("x1", strata="g").save(tmp_path / "model.json")
+    model, plain = survacc.load(tmp_path / "model.json"), df.survacc.cox("x1", strata="k")
+    assert_allclose(hazard(df, model, 0.3, run), hazard(df, plain, 0.3, run))
+    with pytest.raises(InputError, match="no baseline hazard for the stratum g = "):
+        hazard(df, df.filter(pl.col("k") < 2).survacc.cox("x1", strata="g"), 0.3, run)
+
+    def out_of_fold(name):
+        other = pl.col("id") % 2
+        return [
+            run(df, lambda f, o=o: f.survacc.cross_predict("x1", horizon=0.3, **o))["risk"]
+            for o in ({"folds": name}, {"folds": other, "strata": name})
+        ]
+
+    assert_allclose(out_of_fold("g"), out_of_fold("k"))
+
+
+def test_a_stratum_is_found_in_another_unit_or_type(run):
+    df = STEPS.with_columns(pl.duration(days="g").alias("g"), h=pl.col("g") / 10)
+    model = df.survacc.cox("1", strata=["g", "h"])
+    for types in ({"g": pl.Duration("ms"), "h": pl.Float32}, {"h": pl.Decimal(9, 3)}):
+        assert hazard(df.cast(types), model, 0.3, run) == hazard(df, model, 0.3, run)
+
+
+_KNOWN = pl.col("site") != "west"
+
+
+@pytest.mark.parametrize(
+    "remove",
+    [
+        lambda f: f.filter(_KNOWN),
+        lambda f: f.join(f.filter(_KNOWN).select("id"), on="id"),
+        lambda f: pl.concat([f.filter(_KNOWN), f.filter(_KNOWN, pl.col("x1") > 0)]),
+        lambda f: f.filter(_KNOWN).group_by("site", "x1").len(),
+    ],
+    ids=["filter", "join", "concat", "group_by"],
+)
+def test_rows_that_a_lazy_query_removed_are_not_judged(run, remove):
+    known = COHORT.filter(_KNOWN)
+    model, stratified = known.survacc.cox("x1 + site"), known.survacc.cox("1", strata="site")
+    for query in (
+        lambda f: f.filter(model.risk_score > 0),
+        lambda f: f.filter(model.survival(0.3) > 0.5),
+        lambda f: f.filter(stratified.survival(0.3) > 0.1),
+        lambda f: f.survacc.with_risk_score("C(site, levels=['north', 'south'])", [1]).filter(
+            pl.col("risk") > 0
+        ),
+    ):
+        found = run(COHORT, lambda f, query=query: query(remove(f)))
+        assert found.height == query(remove(COHORT)).height > 0

@@ -214,3 +214,35 @@ def test_a_listed_formula_that_is_a_column_leaves_it_alone(run):
     assert listed.equals(COHORT.survacc.cross_predict({"~ x1": "x1", "x1 + x2": "x1 + x2"}))
     with pytest.raises(InputError, match="already has a column '~ x1'"):
         listed.survacc.cross_predict(["x1"], folds="fold")
+
+
+def test_a_stratum_in_one_fold_is_refused_with_remedies_that_work(run):
+    options = {"folds": "site", "strata": "site", "horizon": 0.3}
+    with pytest.raises(InputError, match="stratum site = 'north' are in fold 'north'"):
+        run(COHORT, lambda f: f.survacc.cross_predict("x1", **options))
+    for remedy in ({"strata": "subcohort"}, {"folds": 5}, {"horizon": None}):
+        assert not COHORT.survacc.cross_predict("x1", **options | remedy)["risk"].has_nulls()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"id": "id", "weight": "w"}, {"folds": "grade", "strata": "site", "horizon": 0.3}],
+)
+def test_blank_rows_get_no_prediction_and_change_no_other(run, options):
+    blank = pl.concat([COHORT[:7], COHORT.clear(2), COHORT[7:], COHORT.clear(1)])
+    found = run(blank, lambda f: f.survacc.cross_predict("x1 + C(subcohort)", **options))
+    assert found["risk"].null_count() == 3
+    assert found.drop_nulls("id").equals(
+        COHORT.survacc.cross_predict("x1 + C(subcohort)", **options)
+    )
+
+
+def test_an_outlier_in_the_training_rows_changes_no_risk():
+    rest = COHORT.select("time", "event", "x1", fold=pl.col("id") % 2)
+    outliers = pl.DataFrame({"time": 0.5, "event": 0, "x1": -1e7, "fold": [0, 1]}, rest.schema)
+    for landmark in (None, 0.0, 0.1):
+        expected, found = (
+            f.survacc.cross_predict("x1", folds="fold", landmark=landmark, horizon=0.3)["risk"]
+            for f in (rest, rest.vstack(outliers))
+        )
+        assert_allclose(found, [*expected, 0, 0], atol=1e-7)

@@ -41,6 +41,8 @@ SCALARS = [row for row in TABLE if row[0] in ("auc", "concordance", "prediction_
 def test_the_table_has_every_verb_and_method_once():
     expected = []
     for verb, function in inspect.getmembers(survacc, inspect.isfunction):
+        if verb in ("load", "_restore"):  # they read stored models, and take no study
+            continue
         choice = function.__annotations__.get(METHOD_KEYWORDS.get(verb, "method"))
         expected += [(verb, method) for method in get_args(choice) or [""]]
     assert sorted(row for row, _ in ROWS) == sorted(expected)

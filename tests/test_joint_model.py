@@ -222,7 +222,6 @@ INVALID = {
         "year": pl.when(FIRST_ROW).then(99).otherwise("year"),
         "y": 1 + Y.fill_null(0),
     },
-    "'year' .* negative times": {"year": pl.col("year") - 1},
     "'year' .* null values": {"year": pl.when(ID > 9).then("year")},
     "'time' has values that vary within a subject": {"time": pl.col("time") + pl.col("year")},
     "'event' has values that vary within a subject": {"event": pl.col("year") > 0},
@@ -279,3 +278,12 @@ def test_bad_columns_are_named(message):
 def test_bad_arguments_are_explained(options, message):
     with pytest.raises(InputError, match=message):
         fit(VISITS, **options)
+
+
+@pytest.mark.parametrize(
+    ("marker", "message"),
+    [("y - 1 ~ year", r"I\(y - 1\)"), ("y-group ~ year", "hyphen"), ("y ~ year - typo", "hyphen")],
+)
+def test_a_formula_that_would_mean_something_else_is_refused(marker, message):
+    with pytest.raises(InputError, match=message):
+        fit(VISITS, marker)

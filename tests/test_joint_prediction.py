@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from joint_oracle import RANDOM, Subject, case_cohort, fit
+from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 
 import survacc
@@ -103,7 +104,7 @@ def test_new_subjects_need_no_outcome_and_no_marker(model, run):
         {"id": list("abcd"), "year": [1, 1, None, 3], "y": [0, 5, None, 9], "group": 1}
     )
     predicted = run(new, lambda frame: model.predict(frame, 2, 2))
-    assert predicted.columns == ["id", "group", "landmark", "horizon", "survival", "year", "y"]
+    assert predicted.columns == ["id", "landmark", "horizon", "survival", "group", "year", "y"]
     low, high, never_measured, not_yet_measured = predicted["survival"]
     assert high < never_measured == not_yet_measured < low
     nobody_measured = run(new[2:3].with_columns(y=None), lambda frame: model.predict(frame, 2, 2))
@@ -121,11 +122,42 @@ def test_absurd_markers_give_the_limits(model):
     assert model.predict(new, 1, 3)["survival"].to_list() == pytest.approx([1, 0], abs=1e-6)
 
 
-def test_nobody_at_risk_gives_no_rows(model, run):
-    schema = model.predict(VISITS, 2, 1).schema
-    for visits in (VISITS.clear(), VISITS.filter(pl.col("time") < 2)):
-        predicted = run(visits, lambda frame: model.predict(frame, 2, 1))
-        assert (predicted.height, predicted.schema) == (0, schema)
+def test_no_visits_give_no_rows(model, run):
+    predicted = run(VISITS.clear(), lambda frame: model.predict(frame, 2, 1))
+    assert (predicted.height, predicted.schema) == (0, model.predict(VISITS, 2, 1).schema)
+
+
+def test_nobody_at_risk_is_refused_with_remedies_that_work(model, run):
+    known = VISITS.filter(pl.col("time") > 2, YEAR <= 2).with_columns(time=2.0, event=False)
+    with pytest.raises(InputError, match=r"'time' is nowhere later.*drop that column"):
+        run(known, lambda frame: model.predict(frame, 2, 1))
+    for predicted in (model.predict(known.drop("time"), 2, 1), model.predict(known, [1, 2], 1)):
+        assert predicted.height == known["id"].n_unique()
+
+
+def test_the_print_shows_the_row_and_its_answer(model):
+    wide = VISITS.with_columns(**dict.fromkeys("abcde", 1))
+    header = str(model.predict(wide, 2, 1)).splitlines()[2]
+    assert {"id", "landmark", "horizon", "survival"} <= set(header.split())
+
+
+def test_blank_rows_are_left_out(model, run):
+    blank = pl.concat([VISITS[:5], VISITS.clear(2), VISITS[5:]])
+    assert_frame_equal(run(blank, lambda f: model.predict(f, 2, 1)), model.predict(VISITS, 2, 1))
+    assert_frame_equal(fit(blank).coefficients, model.coefficients)
+
+
+def test_visits_may_precede_time_zero(run):
+    # A term that is flat before time 0 makes a screening visit the same as one at 0.
+    screened = VISITS.with_columns(year=pl.when(YEAR == 0).then(-0.2).otherwise(YEAR))
+    early, plain = (
+        frame.survacc.joint_model("y ~ np.maximum(year, 0)", random="1", id="id", visit="year")
+        for frame in (screened, VISITS)
+    )
+    assert_frame_equal(early.coefficients, plain.coefficients)
+    predicted = run(screened, lambda frame: early.predict(frame, 0, 3))
+    assert_allclose(predicted["survival"], plain.predict(VISITS, 0, 3)["survival"])
+    assert predicted["year"].min() == -0.2
 
 
 def test_a_lazy_frame_is_read_late_and_sparingly(model):

@@ -151,6 +151,7 @@ def test_the_stack_is_scored_like_each_landmark_alone(run):
         (VISITS, {"visit": "marker"}, "'marker'.*null"),
         (VISITS, {"id": "drug"}, "'drug'.*null"),
         (VISITS, {"event": "died"}, "no column 'died'"),
+        (VISITS.with_columns(o=pl.Series([object()] * len(VISITS))), {}, "'o' holds Python"),
         (VISITS.with_columns(landmark=1), {}, "already has"),
     ],
 )
@@ -170,3 +171,27 @@ def test_rows_at_one_time_are_one_visit(run):
     # The clash in year 4 lies in the future.
     result = run(df, lambda frame: frame.survacc.landmark(at=2, id="id", visit="year"))
     assert result.select("year", "weight", "pressure").rows() == [(1, 70, 120)]
+
+
+def test_a_screening_visit_precedes_time_zero(run):
+    visits = pl.DataFrame(
+        {"id": [1, 1, 1, 2, 2], "year": [-7, 40, -30, -3, 20], "y": [1, 2, 0, 3, 4]}
+    ).with_columns(time=90, event=1)
+    assert run(visits, lambda f: f.survacc.landmark(at=[0, 30], **KEYS))["y"].to_list() == [
+        1,
+        3,
+        1,
+        4,
+    ]
+    with pytest.raises(survacc.InputError, match="different values"):
+        run(visits.with_columns(year=-7.0), lambda f: f.survacc.landmark(at=0, **KEYS))
+
+
+def test_blank_rows_are_left_out(run):
+    def stack(frame):
+        return run(frame, lambda f: f.survacc.landmark(at=[0, 2], **KEYS))
+
+    blank = pl.concat([VISITS.clear(1), VISITS[:2], VISITS.clear(2), VISITS[2:]])
+    assert stack(blank).equals(stack(VISITS))
+    with pytest.raises(survacc.InputError, match="'marker' has a value, but no subject"):
+        stack(blank.with_columns(pl.col("marker").fill_null(1)))

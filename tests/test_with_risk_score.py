@@ -125,3 +125,9 @@ def test_knots_are_not_learnt_from_the_scored_rows():
     formula = "cr(x1, knots=[np.median(x1)], lower_bound=-5, upper_bound=500)"
     with pytest.raises(InputError, match="would learn from these rows"):
         COHORT.survacc.with_risk_score(formula, [1, 2, 3])
+
+
+@pytest.mark.parametrize("given", [np.array(1.0), [10**400], [1j], [float("nan")]], ids=type)
+def test_odd_coefficients_are_refused(given):
+    with pytest.raises(InputError, match="`coefficients` must be"):
+        COHORT.survacc.with_risk_score("x1", given)

@@ -7,6 +7,8 @@ import ast
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from math import isfinite
+from numbers import Real
 from types import CodeType
 from typing import Any
 
@@ -52,8 +54,15 @@ class Code:
 @lru_cache(maxsize=4096)
 def compile_factor(text: str) -> Code:
     """Read a factor's code, without any data."""
-    if text.isidentifier():
-        return Code(text, (text,), None)
+    try:
+        return Code(text, (text,), None) if text.isidentifier() else _read_code(text)
+    except RecursionError:
+        raise InputError(
+            f"The formula term `{text[:40]}...` is too long. Add it with `with_columns`."
+        ) from None
+
+
+def _read_code(text: str) -> Code:
     try:
         node = ast.parse(text, mode="eval").body
     except (SyntaxError, ValueError):
@@ -90,6 +99,9 @@ def _category_options(call: ast.Call, text: str) -> dict[str, Any]:
             levels = tuple(x.item() if isinstance(x, np.generic) else x for x in levels)
             if len(set(levels)) < len(levels):
                 raise ValueError("a level is given twice")
+            is_text = all(isinstance(level, str) for level in levels)
+            if not (is_text or all(isinstance(x, Real) and isfinite(x) for x in levels)):
+                raise ValueError("its levels must be all text, or all finite numbers")
         return {"categorical": True, "contrast": contrast, "levels": levels}
 
     scope = _FUNCTIONS | {name: getattr(patsy, name) for name in _CONTRASTS} | {"C": options}

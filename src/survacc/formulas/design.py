@@ -31,6 +31,7 @@ _CONVERSIONS: dict[Any, str] = {
     pl.Binary: "Decode text with `.cast(pl.String)`, or other bytes with `.bin.encode('hex')`.",
     pl.List: "Give each element a column of its own, as with `.list.get(0)`.",
     pl.Array: "Give each element a column of its own, as with `.arr.get(0)`.",
+    pl.Object: "Make it text with `.map_elements(format, pl.String)`.",
     pl.Struct: "For a category, use `.struct.json_encode()`.",
     pl.Extension: "For intervals from pandas, use `.ext.storage().struct.json_encode()`.",
 }

@@ -46,7 +46,7 @@ def _lay_out(formula: str, shapes: tuple[Any, ...], intercept: bool, _exactly: s
     terms = [patsy.Term([patsy.LookupFactor(text) for text in term]) for term in written]
     try:
         (info,) = patsy.design_matrix_builders([terms], lambda: [sample], patsy.EvalEnvironment([]))
-    except (patsy.PatsyError, ValueError) as error:
+    except (patsy.PatsyError, ValueError, IndexError, TypeError) as error:
         raise InputError(f"The categories of {formula!r} cannot be coded: {error}") from None
 
     names: list[str] = []

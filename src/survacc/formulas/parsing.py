@@ -76,7 +76,10 @@ def _parse(formula: str) -> Formula:
         tree = parse_formula(formula)
         *left, right = tree.args
         expanded, nodes, slips = _expand(right)
-    except (PatsyError, SyntaxError, TokenError, UnicodeError) as error:
+    except InputError:
+        raise
+    # From Python 3.12, patsy lets the tokenizer's errors through, or fails an assertion on them.
+    except (PatsyError, SyntaxError, TokenError, ValueError, AssertionError) as error:
         raise InputError(
             f"The formula cannot be read: {error}\n"
             'Write a column whose name is not a plain word as Q("its name").'

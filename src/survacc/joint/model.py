@@ -68,16 +68,17 @@ class JointModel(Stored, kind="joint"):
         ----------
         visits
             One row per visit, with the columns that the model was fitted to. Without the `time`
-            column, every subject is taken to be at risk.
+            column, every subject is taken to be at risk. With it, someone must be.
         landmark, horizon
             A time, or a list. Each window must end within the follow-up of the training data.
 
         Returns
         -------
         One row per landmark, horizon and subject at risk, lazy if `visits` is. It holds the id,
-        time, event and covariates, `landmark`, `horizon`, and:
+        `landmark`, `horizon`, and:
 
         - `survival`: S(end) / S(landmark).
+        - The time, event and covariates.
         - `survival_after_censoring`: S(end) / S(time), or 1 for those followed to the end. It is
           what `auc` and `prediction_error` need for `method="model"`.
         - The last known value of every other column, for use as `weight=` or `by=`.
@@ -91,7 +92,7 @@ class JointModel(Stored, kind="joint"):
         >>> visits = survacc.simulate.joint_cohort(300)
         >>> model = visits.survacc.joint_model("y ~ year", random="year", id="id", visit="year")
         >>> model.predict(visits, landmark=2, horizon=1).columns[:6]
-        ['id', 'time', 'event', 'landmark', 'horizon', 'survival']
+        ['id', 'landmark', 'horizon', 'survival', 'time', 'event']
         """
         windows = GivenTimes.parse(landmark, "landmark"), GivenTimes.parse(horizon, "horizon")
         return self._predictor.predict(visits, *windows)

@@ -10,7 +10,7 @@ from survacc.arrays import Floats
 from survacc.errors import InputError
 from survacc.formulas.design import Design
 from survacc.inputs.columns import Column, Frame, column
-from survacc.inputs.selection import Field, Selection
+from survacc.inputs.selection import Field, Selection, check_frame
 from survacc.inputs.times import GivenTimes, as_series, round_off, time_dtype, time_literal
 from survacc.joint.baseline import Baseline
 from survacc.joint.likelihood import Parameters, condition, survive
@@ -88,6 +88,7 @@ class Predictor:
                 raise InputError(
                     f"`{times.argument}` holds a time twice, so each subject would be scored twice."
                 )
+        check_frame(frame)
         selection = Selection(frame)
         present = frame.collect_schema().names()
         time = _if_present(self.given.time, present)
@@ -101,7 +102,8 @@ class Predictor:
             times = time_dtype(self.is_duration)
             added = [times, times, pl.Float64(), pl.Float64()][: 3 + has_time]
             types = {name: selected[field.key] for name, field in kept.items()}
-            return types | dict(zip(_ADDED, added, strict=False))
+            types |= dict(zip(_ADDED, added, strict=False))
+            return _answer_first(pl.DataFrame(schema=types)).schema
 
         compute = partial(self._compute, columns, landmarks, horizons)
         predictions = selection.run(frame, compute, schema)
@@ -130,6 +132,7 @@ class Predictor:
         horizons: GivenTimes,
         frame: pl.DataFrame,
     ) -> pl.DataFrame:
+        frame = columns.without_blank_rows(frame)
         visit_type = columns.visit.read(frame).dtype
         landmarks.check_unit(visit_type == pl.Duration, columns.visit.label)
         seen = (1 + round_off(visit_type)) / self.unit
@@ -165,7 +168,14 @@ class Predictor:
                     if columns.time is not None:
                         added.append(pl.Series("survival_after_censoring", chance[1]))
                     parts.append(own.filter(at_risk).hstack(added))
-        return pl.concat(parts)
+        predictions = pl.concat(parts)
+        if predictions.is_empty() and columns.time is not None and not frame.is_empty():
+            raise InputError(
+                f"{columns.time.label} is nowhere later than the landmark, so nobody is at risk "
+                "there. Lower `landmark`. To predict for subjects who are still being followed, "
+                "drop that column: it is read as the end of follow-up."
+            )
+        return _answer_first(predictions)
 
     def _survival(self, subjects: Subjects, start: float, ends: Floats) -> Floats:
         """By end and subject: S(end) / S(start), and S(end) / S(time) for those who left before."""
@@ -220,6 +230,13 @@ class Predictor:
         keyed = predictions.lazy().with_columns(column(id_name).alias(_KEY))
         joined = keyed.join(last, [_KEY, "landmark"], "left", maintain_order="left").drop(_KEY)
         return joined.collect() if isinstance(frame, pl.DataFrame) else joined
+
+
+def _answer_first(predictions: pl.DataFrame) -> pl.DataFrame:
+    """The id, the window and `survival`: polars prints the first four columns of a wide frame."""
+    return predictions[
+        :, list(dict.fromkeys([predictions.columns[0], *_ADDED[:3], *predictions.columns]))
+    ]
 
 
 def _if_present(given: Column, present: list[str]) -> Column | None:

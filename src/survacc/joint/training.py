@@ -35,7 +35,7 @@ def train(
     selection = Selection(frame)
     given.check_as_written(frame.collect_schema())
     columns = VisitColumns.select(selection, given, given.time, given.event)
-    visits = columns.read(selection.collect())
+    visits = columns.read(columns.without_blank_rows(selection.collect()))
     subjects, counts = visits.subjects, np.diff(visits.subjects.offsets)
     if visits.response is None or counts.max() < 2:
         raise FitError(

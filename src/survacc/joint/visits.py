@@ -11,7 +11,7 @@ from survacc.errors import InputError
 from survacc.formulas.design import Design, source_columns
 from survacc.formulas.parsing import check_as_written, parse
 from survacc.inputs import checks
-from survacc.inputs.columns import Column
+from survacc.inputs.columns import Column, column
 from survacc.inputs.groups import Groups
 from survacc.inputs.selection import Field, Selection
 from survacc.inputs.times import round_off
@@ -35,6 +35,8 @@ class Specification:
     event: Column
 
     def __post_init__(self) -> None:
+        column(self.time, "time")
+        column(self.event, "event")
         if not isinstance(self.visit, str):
             raise InputError(
                 "`visit` must be a column name, because the formulas refer to it. "
@@ -129,6 +131,12 @@ class VisitColumns:
             list(covariates.values()),
         )
 
+    def without_blank_rows(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Leave out the rows that are null in every selected column."""
+        if not self.id.read(frame).has_nulls():
+            return frame
+        return frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+
     def read(
         self, frame: pl.DataFrame, response: Design | None = None, until: float = np.inf
     ) -> Visits:
@@ -181,7 +189,11 @@ class VisitColumns:
         known = np.ones(frame.height, dtype=bool)
         for field in self.response:
             known &= field.read(frame).is_not_null().to_numpy()
-        visit = _read_times(self.visit.read(frame).filter(known), self.visit.label)
+        # A screening visit precedes time 0.
+        series, label = self.visit.read(frame).filter(known), self.visit.label
+        checks.check_no_nulls(series, label)
+        visit = _in_model_unit(checks.as_times(series, label), series)
+        checks.check_finite(visit, label)
         return np.flatnonzero(known)[visit <= until], visit[visit <= until]
 
     def _read_marker(
@@ -208,7 +220,8 @@ class VisitColumns:
         checks.check_same_unit(
             self.visit.label, visit.dtype, field.label, series.dtype == pl.Duration
         )
-        by_row, time = _read_times(series, field.label), np.zeros(count)
+        by_row = _in_model_unit(checks.read_times(series, field.label), series)
+        time = np.zeros(count)
         np.maximum.at(time, subject, by_row)
         differs = by_row * (1 + round_off(series.dtype)) < time[subject]
         self._check_constant(frame, field, differs, _OUTCOME)
@@ -243,6 +256,5 @@ class VisitColumns:
             checks.refuse_rows(field.label, found, int(differs.sum()), remedy)
 
 
-def _read_times(series: pl.Series, label: str) -> Floats:
-    times = checks.read_times(series, label)
+def _in_model_unit(times: Floats, series: pl.Series) -> Floats:
     return times / SECONDS_PER_DAY if series.dtype == pl.Duration else times

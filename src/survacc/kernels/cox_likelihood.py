@@ -16,6 +16,8 @@ from survacc.threads import in_slices, thread_map
 
 # Sums are taken in pieces of this many rows, whatever the number of threads that share them.
 _PIECE = 1 << 17
+# Scores this far apart neither overflow nor, where rows also leave a sum, use up its 32 digits.
+_WIDEST, _WIDEST_WITH_ENTRY = 300.0, 50.0
 
 
 @dataclass(frozen=True)
@@ -132,9 +134,26 @@ class PartialLikelihood:
 
     def cumulative_hazard(self) -> tuple[Ints, Floats, Floats]:
         """The bounds of the strata, the distinct event times, and the hazard at the centre."""
+        bounds, times, last = self._distinct_times()
+        return bounds, times, self._cumulative[:, 0][last]
+
+    def log_cumulative_hazard(self) -> tuple[Ints, Floats, Floats] | None:
+        """The same as logs, where floats may not hold the hazard itself."""
+        return None
+
+    def _distinct_times(self) -> tuple[Ints, Floats, Ints]:
+        """The bounds of the strata, the distinct event times, and the last event of each."""
         last = np.flatnonzero(self._sets.until[self._events] == np.arange(len(self._events)))
-        bounds = np.searchsorted(last, self.event_bounds)
-        return bounds, self.event_times[last], self._cumulative[:, 0][last]
+        return np.searchsorted(last, self.event_bounds), self.event_times[last], last
+
+    def is_accurate(self, coefficients: Floats) -> bool:
+        """Whether the scores lie close enough together for plain sums of their exp."""
+        limit = _WIDEST if self._sets.rows is None else _WIDEST_WITH_ENTRY
+        if (np.abs(coefficients) * self.reach).sum() <= limit:
+            return True
+        scores = np.empty_like(self._risk)
+        cox_algebra.combine(self._x, coefficients, scores)
+        return bool(np.ptp(scores) <= limit)
 
     def score_variance(self, cluster: Ints | None) -> Floats:
         """Σ over clusters of U Uᵀ, for the U of `scores`."""

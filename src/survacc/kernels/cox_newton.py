@@ -11,6 +11,7 @@ from survacc.errors import FitError
 from survacc.kernels import cox_algebra
 from survacc.kernels.cox_likelihood import PartialLikelihood, Point
 from survacc.kernels.cox_sample import Sample
+from survacc.kernels.cox_scaled import ScaledLikelihood
 
 MAX_ITERATIONS = 100
 _MAX_HALVINGS = 40
@@ -20,6 +21,8 @@ _COLLINEAR = 1e-11
 _CONVERGED, _FLAT = 1e-14, 1e-10
 # A large sample starts from the fit to one row in so many, which saves two or three passes.
 _THINNING, _THIN_FROM = 24, 50_000
+# Predictions are taken from the mean score, and lose their sixth decimal this far from it.
+_FARTHEST_CENTRE = 1e10
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,12 @@ class Maximum:
         return result
 
 
+class _Stuck(FitError):
+    """A climb that stopped short. Overflow or round-off may be the only cause."""
+
+    place: Floats
+
+
 def maximise(sample: Sample, terms: Sequence[str], *, efron: bool, penalty: float) -> Maximum:
     """Maximise log L - penalty |β|² / 2 by Newton's method with step halving."""
     likelihood = PartialLikelihood(sample, efron=efron)
@@ -55,7 +64,26 @@ def maximise(sample: Sample, terms: Sequence[str], *, efron: bool, penalty: floa
         prior = part.mean_weight * np.where(likelihood.reach > 0, likelihood.reach, 1) ** 2 / 100
         with suppress(FitError):
             start = _climb(part, start, ridge / _THINNING + prior, terms).coefficients
-    return _climb(likelihood, start, ridge, terms)
+    try:
+        found = _climb(likelihood, start, ridge, terms)
+        if likelihood.is_accurate(start := found.coefficients):
+            return found
+    except _Stuck as stuck:
+        start = stuck.place
+    scaled = ScaledLikelihood(sample, efron=efron)
+    try:
+        found = _climb(scaled, start, ridge, terms)
+    except _Stuck as stuck:
+        raise FitError(str(stuck)) from None
+    shifts = np.abs((scaled.centre - scaled.median) * found.coefficients)
+    if shifts.sum() > _FARTHEST_CENTRE:
+        raise FitError(
+            f"`{terms[int(shifts.argmax())]}` has values so extreme that the other rows' scores "
+            "could not be told apart. Correct those values, or filter their rows out."
+        )
+    # With an outlier, even the last tiny step moves the baseline hazard.
+    scaled.point(scaled.value(found.coefficients))
+    return found
 
 
 def _climb(
@@ -66,15 +94,18 @@ def _climb(
     if start.any():
         value, coefficients, _ = _advance(likelihood, value, coefficients, start, ridge)
     flat = overflows = 0
-    moves = np.zeros(len(terms))
+    moves = coefficients * likelihood.reach
+    is_penalised, is_steep = bool(ridge.any()), False
     for iteration in range(MAX_ITERATIONS):
-        point = likelihood.point(value)
+        with np.errstate(all="ignore"):
+            point = likelihood.point(value)
         upper = point.information + np.diag(ridge)
         failed = cox_algebra.cholesky(upper, _COLLINEAR * point.magnitude)
-        if failed >= 0:
-            if iteration == 0:
-                raise FitError(_collinear(point, upper, failed, terms, likelihood.reach))
-            raise FitError(_infinite(moves, terms))
+        # The scaled likelihood only takes over from one that has passed this test.
+        if failed >= 0 and iteration == 0 and not isinstance(likelihood, ScaledLikelihood):
+            raise FitError(_collinear(point, upper, failed, terms, likelihood.reach, is_penalised))
+        if is_steep := failed >= 0 or overflows > 5:
+            break
         gradient = point.gradient - ridge * coefficients
         step = gradient.copy()
         cox_algebra.solve(upper, step[None])
@@ -86,15 +117,19 @@ def _climb(
         if gain < _CONVERGED and largest < 1e-2:
             return Maximum(likelihood, coefficients + step, value, null_value, upper)
         flat = flat + 1 if gain < _FLAT and largest > 0.1 else 0
+        if flat > 2 and not is_penalised:
+            raise FitError(_infinite(moves, terms))
         value, coefficients, overflowed = _advance(likelihood, value, coefficients, step, ridge)
         overflows += overflowed
-        if flat > 2 or overflows > 5:
-            raise FitError(_infinite(moves, terms))
-    raise FitError(
-        f"The Cox fit did not converge in {MAX_ITERATIONS} iterations: the coefficient of "
+    stuck = _Stuck(
+        _infinite(moves, terms)
+        if is_steep and not is_penalised
+        else f"The Cox fit did not converge: the coefficient of "
         f"`{terms[int(np.abs(moves).argmax())]}` was still moving. Look for extreme values in that "
-        "term, use fewer terms, or pass `penalty=`."
+        f"term, use fewer terms, or {_penalty_advice(is_penalised)}."
     )
+    stuck.place = coefficients
+    raise stuck
 
 
 def _advance(
@@ -114,7 +149,9 @@ def _advance(
     return likelihood.value(origin), origin, overflowed
 
 
-def _collinear(point: Point, upper: Floats, j: int, terms: Sequence[str], reach: Floats) -> str:
+def _collinear(
+    point: Point, upper: Floats, j: int, terms: Sequence[str], reach: Floats, is_penalised: bool
+) -> str:
     if reach[j] == 0 or not point.information[j, j] > _COLLINEAR * point.magnitude[j]:
         return (
             f"The term `{terms[j]}` does not vary among those at risk at any event (within each "
@@ -124,7 +161,7 @@ def _collinear(point: Point, upper: Floats, j: int, terms: Sequence[str], reach:
     cox_algebra.solve(upper[:j, :j].copy(), slopes[None])
     shares = np.abs(slopes) * np.sqrt(point.information.diagonal()[:j] / point.information[j, j])
     others = _listing([f"`{terms[k]}`" for k in range(j) if shares[k] >= 1e-4 * shares.max()])
-    remedy = "Remove one of them, or pass `penalty=`."
+    remedy = f"Remove one of them, or {_penalty_advice(is_penalised)}."
     if any(name in terms[j] for name in ("cr(", "cc(", "te(")) and "constraints" not in terms[j]:
         remedy = "A spline's columns add up to a constant: give it `constraints='center'`."
     return f"The term `{terms[j]}` is collinear with {others}. {remedy}"
@@ -140,6 +177,12 @@ def _infinite(moves: Floats, terms: Sequence[str]) -> str:
         "perfectly, or when a term has extreme outliers. Merge levels, use fewer terms, or pass "
         "`penalty=`."
     )
+
+
+def _penalty_advice(is_penalised: bool) -> str:
+    if is_penalised:
+        return "raise `penalty`, which is tiny on the scale of these terms"
+    return "pass `penalty=`"
 
 
 def _listing(names: Sequence[str]) -> str:

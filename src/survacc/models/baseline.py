@@ -28,7 +28,7 @@ class Baseline:
         return time > self.last_times.take(stratum) * (1 + max(tolerance, self.tolerance))
 
     def at(self, time: Floats, stratum: Ints, tolerance: float) -> Floats:
-        """The cumulative hazard for each row. NaN where the time is NaN or past follow-up."""
+        """`hazard` for each row. NaN where the time is NaN or past follow-up."""
         tolerance = max(tolerance, self.tolerance)
         strata = len(self.last_times)
         if len(time) > strata and time.min() == time.max():
@@ -41,5 +41,15 @@ class Baseline:
         kernels.cox_sweeps.read_steps(
             self.bounds[1:], self.times, order, stratum, ordered, starts.copy(), passed
         )
-        hazard = np.where(passed > starts.take(stratum), self.hazard.take(passed - 1), 0.0)
+        nothing = -np.inf if self.is_log else 0.0
+        hazard = np.where(passed > starts.take(stratum), self.hazard.take(passed - 1), nothing)
         return np.where(covered, hazard, np.nan)
+
+    def log_gain(self, earlier: Floats | None, later: Floats) -> Floats:
+        """The log of the hazard between two results of `at`. None is the start of follow-up."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            if not self.is_log:
+                return np.log(later if earlier is None else later - earlier)
+            if earlier is None:
+                return later
+            return np.where(later == earlier, -np.inf, later + np.log(-np.expm1(earlier - later)))

@@ -1,5 +1,6 @@
 """The survival curve of a Cox model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
@@ -8,6 +9,7 @@ import polars as pl
 
 from survacc.arrays import Floats, Ints
 from survacc.errors import InputError
+from survacc.inputs.callbacks import map_rows
 from survacc.inputs.checks import as_times
 from survacc.inputs.columns import Column, column
 from survacc.inputs.times import Time, round_off, time_expression
@@ -32,12 +34,13 @@ class CoxCurve(Stored, kind="cox_survival"):
     _linear: LinearScore
     _baseline: Baseline
     _strata: Strata | None
-    _ratio_column: str | None = None  # holds exp(score)
+    _ratio_column: str | None = None  # holds exp(score), or the score if the baseline holds logs
     is_survival = True
 
     def __call__(self, time: When) -> pl.Expr:
-        hazard = self._with_strata(time).map_batches(self._hazard, pl.Float64, is_elementwise=True)
-        survival = (self._ratio() * -hazard).exp().alias("survival")
+        hazard = self._map(time, self._hazard, pl.Float64())
+        own = (self._ratio() + hazard).exp() if self._baseline.is_log else self._ratio() * hazard
+        survival = (-own).exp().alias("survival")
         # `risk=` refuses what has this mark. Anything computed from it, such as 1 - S, has none.
         vars(survival)["is_survival"] = True
         return survival
@@ -54,7 +57,7 @@ class CoxCurve(Stored, kind="cox_survival"):
 
     def covers(self, time: When) -> pl.Expr:
         """Whether the curve reaches this time, which with strata differs from row to row."""
-        return self._with_strata(time).map_batches(self._covers, pl.Boolean, is_elementwise=True)
+        return self._map(time, self._covers, pl.Boolean())
 
     def with_stored_ratio(self, name: str) -> tuple[pl.Expr, "CoxCurve"]:
         """exp(score), and this curve as it reads that from a column: once for many times."""
@@ -70,28 +73,32 @@ class CoxCurve(Stored, kind="cox_survival"):
     def _from_content(cls, content: Content) -> Self:
         return cls(*parts_from_content(content))
 
-    def _with_strata(self, time: When) -> pl.Expr:
+    def _map(
+        self, time: When, function: Callable[[pl.DataFrame], pl.Series], dtype: pl.DataType
+    ) -> pl.Expr:
         when = time_expression(time)
-        if self._strata is None:
-            return when
+        if self._strata is None:  # then no row can be refused
+            return when.map_batches(lambda t: function(t.to_frame()), dtype, is_elementwise=True)
         keys = [when, *map(column, self._strata.columns)]
-        return pl.struct(key.alias(str(index)) for index, key in enumerate(keys))
+        return map_rows((key.alias(str(k)) for k, key in enumerate(keys)), function, dtype)
 
     def _ratio(self) -> pl.Expr:
         if self._ratio_column is not None:
             return pl.col(self._ratio_column)
+        if self._baseline.is_log:
+            return self._linear.expression()
         # Kept finite, so that its product with a hazard of 0 is 0.
         return self._linear.expression().clip(upper_bound=_MAX_EXPONENT).exp()
 
-    def _hazard(self, rows: pl.Series) -> pl.Series:
+    def _hazard(self, rows: pl.DataFrame) -> pl.Series:
         return pl.Series(self._baseline.at(*self._read(rows)), nan_to_null=True)
 
-    def _covers(self, rows: pl.Series) -> pl.Series:
+    def _covers(self, rows: pl.DataFrame) -> pl.Series:
         return pl.Series(~self._baseline.is_past(*self._read(rows)))
 
-    def _read(self, rows: pl.Series) -> tuple[Floats, Ints, float]:
+    def _read(self, rows: pl.DataFrame) -> tuple[Floats, Ints, float]:
         """Times (NaN where nothing can be predicted), strata, and the round-off of those times."""
-        when, *keys = [rows] if self._strata is None else rows.struct.unnest().get_columns()
+        when, *keys = rows.get_columns()
         dtype = when.dtype
         if (dtype == pl.Duration) != self._baseline.is_duration and dtype != pl.Null:
             kind = "Durations" if self._baseline.is_duration else "plain numbers"

@@ -63,9 +63,11 @@ class CrossFit:
             return scores
 
         baseline, stratum = baseline_of(maximum, training), self.window.stratum.take(rows)
-        hazard = baseline.at(self.window.end.take(rows), stratum, ROUND_OFF)
-        if self.window.landmark is not None:
-            hazard -= baseline.at(self.window.landmark.take(rows), stratum, ROUND_OFF)
-        with np.errstate(divide="ignore", over="ignore"):
-            risks: Floats = -np.expm1(-np.exp(np.log(hazard) + scores))
+        earlier, later = (
+            None if time is None else baseline.at(time.take(rows), stratum, ROUND_OFF)
+            for time in (self.window.landmark, self.window.end)
+        )
+        assert later is not None
+        with np.errstate(over="ignore"):
+            risks: Floats = -np.expm1(-np.exp(baseline.log_gain(earlier, later) + scores))
         return risks

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from survacc.arrays import Floats
+from survacc.arrays import Floats, Ints
 from survacc.errors import InputError
 from survacc.inputs import checks
 from survacc.inputs.cohort import Cohort
@@ -17,6 +17,7 @@ from survacc.inputs.groups import Groups
 from survacc.inputs.outcome import Outcome
 from survacc.inputs.selection import Field
 from survacc.inputs.times import GivenTimes
+from survacc.models import strata
 from survacc.models.cross_fit import CrossFit, RiskWindow
 from survacc.models.fitting import Covariates, Fitter
 from survacc.models.folds import deal_folds, read_folds
@@ -91,6 +92,8 @@ class CrossPlan:
             fold, labels = deal_folds(cohort, selected.height, ids, int(self.folds), self.seed)
             own = pl.Series(fold)
         window = self._window(selected, cohort)
+        if window is not None and len(self.outcome.strata) > self.is_stacked:
+            self._check_baselines(selected, cohort, fold, labels)
         task = CrossFit(self.fitter, covariates, cohort, fold, labels, window, self.in_sample)
         count = len(labels)
         items = [(formula, k) for formula in self.formulas.values() for k in range(count)]
@@ -131,6 +134,23 @@ class CrossPlan:
         return RiskWindow(
             np.maximum(stratum, 0), landmark, end if landmark is None else end + landmark
         )
+
+    def _check_baselines(
+        self, selected: pl.DataFrame, cohort: Cohort, fold: Ints, labels: pl.Series
+    ) -> None:
+        """Refuse a stratum whose rows all lie in one fold."""
+        folds, starts = fold.take(cohort.rows), cohort.bounds[:-1]
+        is_alone = np.minimum.reduceat(folds, starts) == np.maximum.reduceat(folds, starts)
+        if is_alone.any():
+            row, fields = int(cohort.rows[starts[is_alone.argmax()]]), self.outcome.strata
+            stratum = strata.label(
+                [f.name for f in fields], [f.read(selected) for f in fields], row
+            )
+            raise InputError(
+                f"All rows of {stratum} are in fold {labels[int(fold[row])]!r}, so the model that "
+                "holds them out has no baseline hazard for them. Merge strata, choose folds that "
+                "cut across them, or leave `horizon` out to get the score."
+            )
 
     def _stacked_landmarks(self, of_strata: pl.Series, cohort: Cohort) -> Floats:
         label = f"Column {self.outcome.strata[-1].name!r} (`landmark`)"

@@ -1,8 +1,10 @@
 """What `cox` and `cross_predict` share: from a formula and a cohort to a maximised likelihood."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
-from math import inf
+from decimal import Decimal
+from math import isfinite
 from numbers import Real
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -13,6 +15,7 @@ from survacc import kernels
 from survacc.arrays import CASE
 from survacc.errors import FitError, InputError
 from survacc.inputs.cohort import Cohort
+from survacc.inputs.columns import check_choice
 from survacc.inputs.selection import Field, Selection
 from survacc.models.baseline import Baseline
 
@@ -21,6 +24,8 @@ if TYPE_CHECKING:
     from survacc.kernels.cox_newton import Maximum
 
 Ties: TypeAlias = Literal["efron", "breslow"]
+
+_LARGEST_LOG_HAZARD = 600.0
 
 
 @dataclass(frozen=True)
@@ -53,9 +58,8 @@ class Fitter:
     penalty: float
 
     def __post_init__(self) -> None:
-        if self.ties not in ("efron", "breslow"):
-            raise InputError(f"`ties` must be 'efron' or 'breslow', got {self.ties!r}.")
-        if not (isinstance(self.penalty, Real) and 0 <= float(self.penalty) < inf):
+        check_choice(self.ties, "ties", ["efron", "breslow"])
+        if not (is_finite_number(self.penalty) and self.penalty >= 0):
             raise InputError(f"`penalty` must be a number from 0 on, got {self.penalty!r}.")
 
     def fit(
@@ -85,7 +89,15 @@ class Fitter:
         )
 
 
+def is_finite_number(value: object) -> bool:
+    with suppress(OverflowError, TypeError, ValueError):
+        return isinstance(value, Real | Decimal) and isfinite(value)
+    return False
+
+
 def baseline_of(maximum: "Maximum", cohort: Cohort) -> Baseline:
     """The cumulative hazard of each of the cohort's strata, at a score of 0."""
-    bounds, times, hazard = maximum.likelihood.cumulative_hazard()
-    return Baseline(bounds, times, hazard, cohort.last_times, cohort.tolerance, cohort.is_duration)
+    logs = maximum.likelihood.log_cumulative_hazard()
+    is_log = logs is not None and np.abs(logs[2]).max() > _LARGEST_LOG_HAZARD
+    steps = logs if logs is not None and is_log else maximum.likelihood.cumulative_hazard()
+    return Baseline(*steps, cohort.last_times, cohort.tolerance, cohort.is_duration, bool(is_log))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Self
 import polars as pl
 
 from survacc.arrays import Floats
+from survacc.inputs.callbacks import map_rows
 from survacc.inputs.columns import column
 from survacc.models.storage.stored import Content
 
@@ -24,11 +25,10 @@ class LinearScore:
     def expression(self) -> pl.Expr:
         if not self.design.columns:
             return pl.lit(0.0, pl.Float64)
-        rows = pl.struct(map(column, self.design.columns))
-        return rows.map_batches(self._of_rows, pl.Float64, is_elementwise=True)
+        return map_rows(map(column, self.design.columns), self._of_rows, pl.Float64())
 
-    def _of_rows(self, rows: pl.Series) -> pl.Series:
-        return self.design.linear_predictor(rows.struct.unnest(), self.estimates, self.centre)
+    def _of_rows(self, rows: pl.DataFrame) -> pl.Series:
+        return self.design.linear_predictor(rows, self.estimates, self.centre)
 
     def content(self) -> Content:
         return {"design": self.design.content(), "estimates": self.estimates, "centre": self.centre}

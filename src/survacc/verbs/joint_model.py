@@ -49,8 +49,8 @@ def joint_model(
     id
         The subject.
     visit
-        The name of the column with the time of the visit, on the scale of `time`. Formulas see a
-        Duration in days.
+        The name of the column with the time of the visit, on the scale of `time`. It may be
+        negative. Formulas see a Duration in days.
     time, event
         The end of the subject's follow-up, and whether the event ended it, in each of their rows.
     knots

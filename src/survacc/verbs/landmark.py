@@ -19,8 +19,9 @@ from survacc.inputs.times import GivenTimes, Times, as_series, round_off
 
 # `order` sorts the visits by subject and time. For each row of the result, its subject's visits up
 # to the landmark are order[first:stop], and it belongs to the landmark whose `size` covers it.
-# The rows `tied` share their subject and time with the others of their `tie`.
-_PARTS = ("order", "first", "stop", "size", "tied", "tie")
+# The rows `tied` share their subject and time with the others of their `tie`. The rows `blank` are
+# null in all the columns that the plan reads, and are left out.
+_PARTS = ("order", "first", "stop", "size", "tied", "tie", "blank")
 _PLAN = pl.Struct(dict.fromkeys(_PARTS, pl.List(pl.Int32)))
 
 
@@ -49,8 +50,9 @@ def landmark(
     id
         The subject.
     visit
-        The time of the visit, on the scale of `time`. Visits may come in any order. A subject's
-        rows at one time are one visit, and must not give a column two different values.
+        The time of the visit, on the scale of `time`. Visits may come in any order, and before
+        time 0. A subject's rows at one time are one visit, and must not give a column two
+        different values.
     time, event
         The subject's outcome, the same in all its rows; `event` may number several causes. If
         these or `id` are expressions, the columns that they read are kept as they are.
@@ -100,6 +102,11 @@ def landmark(
             landmarks.check_unit(dtype == pl.Duration, field.label)
     if "landmark" in schema:
         raise InputError("The frame already has a column 'landmark'. Rename it, or drop it.")
+    for name in (name for name, dtype in schema.items() if dtype == pl.Object):
+        raise InputError(
+            f"Column {name!r} holds Python objects, which cannot be carried to a landmark. "
+            "Drop it, or make it text with `.map_elements(format, pl.String)`."
+        )
 
     # One row of lists carries the plan beside every column. Each column is then an expression of
     # its own, which polars leaves unread unless the query needs it.
@@ -134,13 +141,18 @@ class _Visits:
     fixed: Sequence[Field]
 
     def plan(self, packed: pl.Series) -> pl.Series:
-        rows = within_limit(packed.struct.unnest())
+        rows, blank = within_limit(packed.struct.unnest()), np.zeros(0, np.int32)
+        if self.id.read(rows).has_nulls():
+            is_blank = rows.select(pl.all_horizontal(pl.all().is_null())).to_series()
+            rows, blank = rows.filter(~is_blank), is_blank.arg_true().to_numpy().astype(np.int32)
         for field in (self.id, self.event):
             checks.check_no_nulls(field.read(rows), field.label)
         remedy = "Give a subject who has no visit one row at time 0, with nulls for its markers."
         checks.check_no_nulls(self.visit.read(rows), self.visit.label, remedy)
         subjects = Groups.of([self.id.read(rows)])
-        visit, visit_tolerance = _read_times(self.visit, rows)
+        visit = checks.as_times(self.visit.read(rows), self.visit.label)
+        checks.check_finite(visit, self.visit.label)
+        visit_tolerance = round_off(self.visit.read(rows).dtype)
         order, visit = kernels.sorting.sort(visit, subjects.codes)
         bounds = subjects.bounds(rows.height)
         firsts = order.take(bounds[:-1])
@@ -167,14 +179,14 @@ class _Visits:
             kept = np.flatnonzero(at_risk(edge))
             first[end - count : end], stop[end - count : end] = bounds.take(kept), stops.take(kept)
         parts = {"order": order, "first": first, "stop": stop, "size": size.astype(np.int32)}
-        parts |= self._simultaneous(order, visit, bounds, visit_tolerance)
+        parts |= self._simultaneous(order, visit, bounds, visit_tolerance) | {"blank": blank}
         return pl.DataFrame({k: pl.Series(v).implode() for k, v in parts.items()}).to_struct()
 
     def _simultaneous(
         self, order: Ints, visit: Floats, bounds: Ints, tolerance: float
     ) -> dict[str, Ints]:
         repeats = np.zeros(len(visit) + 1, np.bool_)
-        repeats[1:-1] = visit[1:] <= visit[:-1] * (1 + tolerance)
+        repeats[1:-1] = np.diff(visit) <= np.abs(visit[:-1]) * tolerance
         repeats[bounds] = False
         tied = np.flatnonzero(repeats[:-1] | repeats[1:])
         tied = tied[visit[tied] <= max(self.landmarks.values) * (1 + tolerance)]
@@ -210,6 +222,11 @@ def _carry(packed: pl.Series, *, name: str, visit: Field, is_fixed: bool) -> pl.
     """One column of the result."""
     plan = packed.struct.field("plan")
     values = packed.struct.field("values").explode(empty_as_null=False)
+    if len(blank := _unpack(plan, "blank")):
+        if stray := values.gather(blank).count():
+            found = "a value, but no subject, visit or outcome,"
+            checks.refuse_rows(f"Column {name!r}", found, stray, checks.FILL_OR_FILTER)
+        values = values.gather(np.delete(np.arange(len(values)), blank))
     order, first, stop = (_unpack(plan, part) for part in ("order", "first", "stop"))
     take = kernels.sums.take
     if is_fixed:

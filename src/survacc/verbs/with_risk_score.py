@@ -1,17 +1,16 @@
 """The linear predictor of a published model."""
 
 from collections.abc import Iterable, Mapping
-from decimal import Decimal
-from math import isfinite
-from numbers import Real
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from survacc.errors import InputError
 from survacc.glossary import documented
 from survacc.inputs.columns import Frame, column
 from survacc.inputs.selection import check_frame
+from survacc.models.fitting import is_finite_number
 
 
 @documented
@@ -67,13 +66,15 @@ def _read_coefficients(given: Any) -> tuple[list[float], list[str] | None]:
         terms, given = given["term"].to_list(), given["estimate"]
     elif hasattr(given, "items"):  # a dict, or a pandas Series, whose order must not be trusted
         terms, given = [term for term, _ in given.items()], [value for _, value in given.items()]
+    if isinstance(given, np.ndarray):
+        given = given.tolist()
     if isinstance(given, str | set | pl.DataFrame) or not isinstance(given, Iterable):
         raise InputError(
             "`coefficients` must be a dict from terms to numbers, a list of numbers, or a frame "
             f"with the columns `term` and `estimate`, got {type(given).__name__}."
         )
-    values = list(given)
+    values = [value.tolist() if isinstance(value, np.ndarray) else value for value in given]
     for value in values:
-        if not (isinstance(value, Real | Decimal) and isfinite(value)):
+        if not is_finite_number(value):
             raise InputError(f"`coefficients` must be finite numbers, got {value!r}.")
     return [float(value) for value in values], None if terms is None else list(map(str, terms))
