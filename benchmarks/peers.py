@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 import sksurv.metrics
 import sksurv.util
-from racing import cohort, duration, print_header, print_row, race
+from racing import cohort, duration, print_header, race, report
 from survival import core, regression, validation
 
 import survacc
@@ -177,19 +177,6 @@ def fixed_size_jobs(tied):
     )
 
 
-def report(name, call, peers, tolerance, rows):
-    peers = {peer: run for peer, run in peers.items() if rows <= MAX_ROWS.get(peer, rows)}
-    if not peers:
-        return
-    times, answers = race({"survacc": call} | peers)
-    for peer in peers if tolerance else ():
-        expected = np.ravel(answers["survacc"])
-        np.testing.assert_allclose(np.ravel(answers[peer]), expected, 0, tolerance, err_msg=peer)
-    ours = times.pop("survacc")
-    listed = "; ".join(f"{peer} {duration(times[peer])}" for peer in sorted(times, key=times.get))
-    print_row(name, duration(ours), f"{min(times.values()) / ours:.1f}x", listed)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=float, default=1e6)
@@ -204,9 +191,10 @@ def main():
     print(f"{rows:,} rows. One numpy argsort of the scores takes {duration(sort)}.")
     print_header("Job", "survacc", "Ratio to the fastest peer", "Peers")
     for source in (jobs(frame), fixed_size_jobs(arguments.tied) if rows == 10**6 else ()):
-        for job in source:
-            if arguments.only in job[0]:
-                report(*job, rows)
+        for name, call, peers, tolerance in source:
+            peers = {peer: run for peer, run in peers.items() if rows <= MAX_ROWS.get(peer, rows)}
+            if peers and arguments.only in name:
+                report(name, call, peers, tolerance)
 
 
 if __name__ == "__main__":

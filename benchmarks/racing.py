@@ -2,6 +2,7 @@
 
 import time
 
+import numpy as np
 import polars as pl
 
 import survacc
@@ -44,3 +45,14 @@ def print_header(*cells):
     print()
     print_row(*cells)
     print("|---" * len(cells) + "|")
+
+
+def report(name, call, peers, tolerance, seconds=2.0):
+    """Race a call against its peers, check that their answers agree, and print a row."""
+    times, answers = race({"survacc": call} | peers, seconds)
+    for peer in peers if tolerance else ():
+        expected = np.ravel(answers["survacc"])
+        np.testing.assert_allclose(np.ravel(answers[peer]), expected, 0, tolerance, err_msg=peer)
+    ours = times.pop("survacc")
+    listed = "; ".join(f"{peer} {duration(times[peer])}" for peer in sorted(times, key=times.get))
+    print_row(name, duration(ours), f"{min(times.values()) / ours:.3g}x", listed)

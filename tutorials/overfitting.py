@@ -111,8 +111,12 @@ def evaluate(scored):
     shared = {"by": KEYS, "confidence": None}
     options = {"risk": "score", **shared}
     concordance = [
-        # Gönen-Heller reads no times, so it cannot stop at a horizon.
-        scored.survacc.concordance(method=m, horizon=None if m == "gonen_heller" else 1, **options)
+        # Gönen-Heller reads no times. Uno's C is undefined at a horizon that nobody reaches.
+        scored.survacc.concordance(
+            method=m, event=pl.col("event") & (pl.col("time") <= 1), **options
+        )
+        if m in ("gonen_heller", "uno")
+        else scored.survacc.concordance(method=m, horizon=1, **options)
         for m in CONCORDANCE
     ]
     at_times = [scored.survacc.incident_auc(method=m, at=TIMES, **options) for m in INCIDENT[1:]]

@@ -9,36 +9,35 @@ Each verb is also a function that takes the frame first, so `help(survacc.evalua
 """
 
 from survacc import simulate
+from survacc.api.namespaces import register as _register
+from survacc.api.verbs.auc import auc
+from survacc.api.verbs.auc_components import auc_components
+from survacc.api.verbs.calibration import calibration
+from survacc.api.verbs.calibration_curve import calibration_curve
+from survacc.api.verbs.case_cohort_weight import case_cohort_weight
+from survacc.api.verbs.concordance import concordance
+from survacc.api.verbs.cox import cox
+from survacc.api.verbs.cross_predict import cross_predict
+from survacc.api.verbs.curve import curve
+from survacc.api.verbs.evaluate import evaluate
+from survacc.api.verbs.incident_auc import incident_auc
+from survacc.api.verbs.joint_model import joint_model
+from survacc.api.verbs.landmark import landmark
+from survacc.api.verbs.net_benefit import net_benefit
+from survacc.api.verbs.pairs import pairs
+from survacc.api.verbs.plot import plot
+from survacc.api.verbs.prediction_error import prediction_error
+from survacc.api.verbs.risk_sets import risk_sets
+from survacc.api.verbs.roc import roc
+from survacc.api.verbs.row_wise import at_risk, censoring_weight, kaplan_meier, risk_set_size
+from survacc.api.verbs.smooth_survival import smooth_survival
+from survacc.api.verbs.with_risk_score import with_risk_score
 from survacc.errors import FitError, InputError
-from survacc.joint.model import JointModel
-from survacc.models.cox_model import CoxModel
+from survacc.models.cox.model import CoxModel
+from survacc.models.joint.model import JointModel
 from survacc.models.storage.stored import _restore, load  # noqa: F401  (pickles name `_restore`)
-from survacc.namespaces import expr as _expr  # noqa: F401  (registers the namespace)
-from survacc.namespaces import frame as _frame  # noqa: F401  (registers the namespace)
-from survacc.verbs.auc import auc
-from survacc.verbs.auc_components import auc_components
-from survacc.verbs.calibration import calibration
-from survacc.verbs.calibration_curve import calibration_curve
-from survacc.verbs.case_cohort_weight import case_cohort_weight
-from survacc.verbs.concordance import concordance
-from survacc.verbs.cox import cox
-from survacc.verbs.cross_predict import cross_predict
-from survacc.verbs.curve import curve
-from survacc.verbs.evaluate import evaluate
-from survacc.verbs.incident_auc import incident_auc
-from survacc.verbs.joint_model import joint_model
-from survacc.verbs.landmark import landmark
-from survacc.verbs.net_benefit import net_benefit
-from survacc.verbs.pairs import pairs
-from survacc.verbs.plot import plot
-from survacc.verbs.prediction_error import prediction_error
-from survacc.verbs.risk_sets import risk_sets
-from survacc.verbs.roc import roc
-from survacc.verbs.row_wise import at_risk, censoring_weight, kaplan_meier, risk_set_size
-from survacc.verbs.smooth_survival import smooth_survival
-from survacc.verbs.with_risk_score import with_risk_score
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CoxModel",
@@ -73,3 +72,8 @@ __all__ = [
     "smooth_survival",
     "with_risk_score",
 ]
+
+_register(
+    [globals()[name] for name in __all__ if hasattr(globals()[name], "__signature__")],
+    scalars=[auc, concordance, prediction_error],
+)

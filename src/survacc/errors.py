@@ -10,3 +10,7 @@ class InputError(ValueError):
 
 class FitError(InputError):
     """A model has no finite or unique fit to these data. The message names the term or cause."""
+
+
+class RowError(InputError):
+    """Some rows hold values that cannot be used. Under `by=`, the message gains their group."""

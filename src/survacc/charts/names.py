@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from survacc.inference.estimate import MEASURES
+
 
 class Metric(NamedTuple):
     title: str
@@ -9,26 +11,6 @@ class Metric(NamedTuple):
     scale: str = "linear"
 
 
-_METRICS = {
-    "auc": Metric("AUC", 0.5),
-    "incident_auc": Metric("Incident/dynamic AUC", 0.5),
-    "concordance": Metric("Concordance", 0.5),
-    "scaled_brier_score": Metric("Scaled Brier score", 0),
-    "scaled_absolute_error": Metric("Scaled absolute error", 0),
-    "scaled_log_loss": Metric("Scaled log loss", 0),
-    "observed_expected": Metric("Observed / expected", 1, "log"),
-    "observed": Metric("Observed risk"),
-    "expected": Metric("Expected risk"),
-    "slope": Metric("Calibration slope", 1),
-    "intercept": Metric("Calibration intercept", 0),
-    "ici": Metric("ICI", 0),
-    "e50": Metric("E50", 0),
-    "e90": Metric("E90", 0),
-    "emax": Metric("Emax", 0),
-    "miscalibration": Metric("Miscalibration", 0),
-    "d_calibration": Metric("Share of subjects"),
-    "net_benefit": Metric("Net benefit", 0),
-}
 _METHODS = {
     "ipcw": "censoring weights",
     "model": "model-based weights",
@@ -50,10 +32,12 @@ _METHODS = {
 def describe(metric: str, reference: str | None = None) -> Metric:
     """With a `reference`, the metric's difference from that prediction.
 
-    A metric that is not listed has its own name as its title, as in "Brier score".
+    An unknown metric has its own name as its title.
     """
     words = str(metric).replace("_", " ")
-    known = _METRICS.get(metric, Metric(words[:1].upper() + words[1:]))
+    known = Metric(words[:1].upper() + words[1:])
+    if (measure := MEASURES.get(metric)) is not None:
+        known = Metric(measure.title, measure.guide, "log" if measure.scale == "log" else "linear")
     return known if reference is None else Metric(f"{known.title} minus that of {reference}", 0)
 
 

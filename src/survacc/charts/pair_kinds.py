@@ -5,7 +5,7 @@ import polars as pl
 
 from survacc.charts import style
 from survacc.charts.table import MAX_PANELS, SETTINGS, Table, numbered
-from survacc.inputs.columns import column
+from survacc.data.columns import column
 
 _KINDS = {1: "case, control", 2: "censored, control", 3: "case, censored", 4: "censored, censored"}
 _PARTS = {"ranked right": style.COLOURS[0], "ranked wrong": style.COLOURS[4]}

@@ -10,8 +10,8 @@ from survacc.charts.literal import literal
 from survacc.charts.names import describe, method_name
 from survacc.charts.style import COLOURS
 from survacc.charts.units import TIMES, Unit, in_unit
+from survacc.data.columns import column
 from survacc.errors import InputError
-from survacc.inputs.columns import column
 
 SETTINGS = ("prediction", "metric", "method", "landmark", "horizon")
 INTERVAL = ("conf_low", "conf_high")

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import polars as pl
 
+from survacc.data.columns import check_choice
 from survacc.errors import InputError
-from survacc.inputs.columns import check_choice
 
 TIMES = ("time", "landmark", "horizon")
 _DAY = 86400

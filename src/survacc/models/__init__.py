@@ -1,1 +1,1 @@
-"""Cox models and Kaplan-Meier curves: fitting them to a cohort, and what they predict."""
+"""Models that survacc fits or applies, how they are cross-validated, and how they are stored."""

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from survacc.arrays import Floats, Ints
+from survacc.data.cohort import Cohort
+from survacc.data.times import ROUND_OFF
 from survacc.errors import InputError
-from survacc.inputs.cohort import Cohort
-from survacc.inputs.times import ROUND_OFF
-from survacc.models.fitting import Fitter, baseline_of
+from survacc.models.cox.fitting import Fitter, baseline_of
+from survacc.numerics.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class CrossFit:
             raise type(error)(f"{where}: {error}") from None
 
     def _predict(self, formula: str, fold: int) -> Floats:
-        from survacc.formulas.design import source_columns
+        from survacc.models.formulas.design import source_columns
 
         names = source_columns(formula, self.covariates.schema)
         read = [self.covariates.get_column(name) for name in names]

@@ -3,25 +3,24 @@
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from survacc.arrays import Floats, Ints
+from survacc.data import checks
+from survacc.data.cohort import Cohort
+from survacc.data.groups import Groups
+from survacc.data.outcome import Outcome
+from survacc.data.selection import Field
+from survacc.data.times import GivenTimes
 from survacc.errors import InputError
-from survacc.inputs import checks
-from survacc.inputs.cohort import Cohort
-from survacc.inputs.groups import Groups
-from survacc.inputs.outcome import Outcome
-from survacc.inputs.selection import Field
-from survacc.inputs.times import GivenTimes
-from survacc.models import strata
+from survacc.inference.executors import run_tasks
+from survacc.models.cox import strata
+from survacc.models.cox.fitting import Covariates, Fitter
 from survacc.models.cross_fit import CrossFit, RiskWindow
-from survacc.models.fitting import Covariates, Fitter
 from survacc.models.folds import deal_folds, read_folds
-from survacc.spreading import spread
+from survacc.numerics.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -42,12 +41,9 @@ class CrossPlan:
 
     def __post_init__(self) -> None:
         drawn = not isinstance(self.folds, Field)
-        if drawn and not (isinstance(self.folds, Integral) and int(self.folds) >= 2):
-            raise InputError(
-                f"`folds` must be a whole number from 2 on, or a column, got {self.folds!r}."
-            )
-        if not isinstance(self.seed, Integral) or self.seed < 0:
-            raise InputError(f"`seed` must be a whole number from 0 on, got {self.seed!r}.")
+        if drawn:
+            checks.check_whole(self.folds, "folds", 2, hint="It may also be a column.")
+        checks.check_seed(self.seed)
         if self.seed != 0 and not drawn:
             raise InputError("`seed` draws folds, and a column of `folds` leaves none to draw.")
         if self.is_stacked and drawn and self.outcome.id is None:
@@ -79,7 +75,7 @@ class CrossPlan:
 
     def compute(self, selected: pl.DataFrame) -> pl.DataFrame:
         """The new columns. With `in_sample` they are lists, of one value for each fold's model."""
-        from survacc.formulas.design import check_complete
+        from survacc.models.formulas.design import check_complete
 
         cohort, covariates = self.outcome.read(selected), self.covariates.read(selected)
         counted = covariates if len(cohort) == selected.height else covariates[cohort.rows]
@@ -97,7 +93,7 @@ class CrossPlan:
         task = CrossFit(self.fitter, covariates, cohort, fold, labels, window, self.in_sample)
         count = len(labels)
         items = [(formula, k) for formula in self.formulas.values() for k in range(count)]
-        fits = spread(task, items, executor=self.executor, label="Folds", rows=len(cohort))
+        fits = run_tasks(task, items, executor=self.executor, label="Folds", rows=len(cohort))
         by_name = {name: fits[i * count : (i + 1) * count] for i, name in enumerate(self.formulas)}
 
         if not self.in_sample:
@@ -115,8 +111,8 @@ class CrossPlan:
         return pl.DataFrame({k: v.reshape((-1, count)).arr.to_list() for k, v in stacked.items()})
 
     def _window(self, selected: pl.DataFrame, cohort: Cohort) -> RiskWindow | None:
-        for given in filter(None, (self.horizon, self.landmark)):
-            given.check_unit(cohort.is_duration, self.outcome.time.label)
+        for given in (self.horizon, self.landmark):
+            cohort.axis.meeting(given, self.outcome.time.label)
         keys = [field.read(selected) for field in self.outcome.strata]
         firsts = cohort.rows[cohort.bounds[:-1]]
         starts = None if self.landmark is None else np.full(len(firsts), self.landmark.values[0])
@@ -154,8 +150,7 @@ class CrossPlan:
 
     def _stacked_landmarks(self, of_strata: pl.Series, cohort: Cohort) -> Floats:
         label = f"Column {self.outcome.strata[-1].name!r} (`landmark`)"
-        kind = GivenTimes("landmark", (), of_strata.dtype == pl.Duration)
-        kind.check_unit(cohort.is_duration, self.outcome.time.label)
+        cohort.axis.meeting_column(of_strata.dtype, label, self.outcome.time.label)
         landmarks = checks.read_times(of_strata, label)
         if early := np.count_nonzero(cohort.time <= landmarks.repeat(np.diff(cohort.bounds))):
             remedy = "Keep only those still at risk at their landmark, as the verb `landmark` does."

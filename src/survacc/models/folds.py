@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
-from survacc.arrays import CENSORED, Ints
+from survacc.data.checks import check_no_nulls, refuse_rows
+from survacc.data.cohort import Cohort
+from survacc.data.groups import Groups
 from survacc.errors import InputError
-from survacc.inputs.checks import check_no_nulls, refuse_rows
-from survacc.inputs.cohort import Cohort
-from survacc.inputs.groups import Groups
+from survacc.numerics.arrays import CENSORED, Ints
 
 
 def deal_folds(

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Self
 
 import polars as pl
 
-from survacc.arrays import Floats
-from survacc.inputs.callbacks import map_rows
-from survacc.inputs.columns import column
+from survacc.data.callbacks import map_rows
+from survacc.data.columns import column
 from survacc.models.storage.stored import Content
+from survacc.numerics.arrays import Floats
 
 if TYPE_CHECKING:
-    from survacc.formulas.design import Design
+    from survacc.models.formulas.design import Design
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +35,6 @@ class LinearScore:
 
     @classmethod
     def from_content(cls, content: Content) -> Self:
-        from survacc.formulas.design import Design
+        from survacc.models.formulas.design import Design
 
         return cls(Design.from_content(content["design"]), content["estimates"], content["centre"])

@@ -9,8 +9,8 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from survacc.arrays import Floats
 from survacc.errors import InputError
+from survacc.numerics.arrays import Floats
 
 _TREND = np.array([1.0, 0.3, 0.1])
 _RANDOM_SD = np.array([0.99, 0.99, 0.07])
@@ -110,7 +110,7 @@ def joint_intercept(event_share: float) -> float:
     """
     from scipy.optimize import brentq
 
-    from survacc.joint.quadrature import integrate_survival
+    from survacc.models.joint.quadrature import integrate_survival
 
     if not 0.001 <= event_share <= 0.99:
         raise InputError(f"`event_share` must lie between 0.001 and 0.99, got {event_share!r}.")

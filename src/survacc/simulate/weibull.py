@@ -10,9 +10,9 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 import polars as pl
 
-from survacc.arrays import Floats
+from survacc.data.columns import Column, column
 from survacc.errors import InputError
-from survacc.inputs.columns import Column, column
+from survacc.numerics.arrays import Floats
 
 Censoring: TypeAlias = Literal["two_point", "uniform", "exponential"]
 Contamination: TypeAlias = Literal["shift", "spread"]

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from survacc.inputs.columns import column
+from survacc.data.columns import column
 
 Step: TypeAlias = dict[str, Any]
 

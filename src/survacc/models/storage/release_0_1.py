@@ -17,7 +17,7 @@ from typing import Any, Self
 
 import polars as pl
 
-from survacc.inputs.keys import exact_keys
+from survacc.data.keys import exact_keys
 
 
 class _Fields:

@@ -1,0 +1,1 @@
+"""The ways in: signatures, namespaces, and one driver for frames, expressions and arrays."""

@@ -1,0 +1,101 @@
+"""From a verb's arguments to its result: the one way that every metric takes."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from survacc.api.expressions import packed, unpacked
+from survacc.api.grouped import By, grouped_table
+from survacc.api.query import Query
+from survacc.data.columns import Frame
+from survacc.data.groups import Groups
+from survacc.data.notes import Note
+from survacc.data.selection import GROUP_KEY, Selection
+from survacc.data.times import TimeAxis
+from survacc.errors import InputError
+from survacc.inference.assess import Inference, assess
+from survacc.inference.metric import Arguments, Metric
+from survacc.inference.table import Table, column_types
+from survacc.numerics.arrays import Ints
+
+
+class WayIn:
+    """In place of a frame, this asks a verb for something other than a table."""
+
+    def __call__(self, metric: Metric, given: Arguments) -> Any:
+        raise NotImplementedError
+
+
+def score(frame: Frame, metric: Metric, keywords: Mapping[str, Any]) -> Frame:
+    """Run a metric: at once on a DataFrame, and on `collect` for a LazyFrame."""
+    given = Arguments(keywords)
+    if isinstance(frame, WayIn):
+        return frame(metric, given)  # type: ignore[no-any-return]
+    selection = Selection(frame)
+    query = Query(selection, metric, given)
+    types = column_types(metric, given.reference is not None)
+    by = By(selection, given.by, types)
+
+    def schema(selected: pl.Schema) -> dict[str, Any]:
+        return by.schema(selected, types, query.timing.axis(query.outcome, selected.to_frame()))
+
+    compute, check = (partial(_table, query, types, x) for x in (query.inference, Inference()))
+    return grouped_table(frame, selection, by, query.outcome.time, schema, compute, check)
+
+
+def _table(
+    query: Query,
+    types: dict[str, Any],
+    inference: Inference,
+    frame: pl.DataFrame,
+    by: Groups,
+    n_blank: int,
+) -> tuple[Ints, list[pl.Series]]:
+    groups, outer, landmarks = query.timing.split(frame, by, query.outcome)
+    axis = TimeAxis.of(query.outcome.time.read(frame).dtype)
+    if groups.count == 0:
+        types = {name: axis.dtype if each == "time" else each for name, each in types.items()}
+        return np.empty(0, np.int64), pl.DataFrame(schema=types).get_columns()
+    remarks = [Note(f"{n_blank:,} blank row(s) of the frame are left out")] if n_blank else []
+    table = Table(query.metric, query.names, inference.confidence is not None, remarks)
+    for sample in query.samples(frame, groups, landmarks):
+        for block in assess(query.metric, sample, inference):
+            table.add(block)
+    return table.lay_out(types, outer, axis)
+
+
+class EachGroup(WayIn):
+    """An expression with one estimate for each of polars' groups."""
+
+    def __call__(self, metric: Metric, given: Arguments) -> pl.Expr:
+        if given.bootstrap is not None:
+            raise InputError(
+                f"An expression has no interval to resample for. Call `{metric.verb}` on the frame."
+            )
+        selection = Selection(None)
+        query = Query(selection, metric, given)
+        timing = query.timing
+        is_single = len(query.names) == 1 and timing.stacked is None
+        is_single &= timing.count == (len(timing.lengths) if metric.integrated else 1)
+        if not is_single or any(
+            x is not None for x in (given.by, given.confidence, given.reference)
+        ):
+            raise InputError(
+                f"On an expression, `{metric.verb}` gives one number, for one prediction and one "
+                "window. For several, or for `by`, `confidence` or `reference`, call it on the "
+                "frame."
+            )
+
+        def compute(lists: pl.Series) -> pl.Series:
+            if lists.is_empty():
+                return pl.Series(dtype=pl.Float64)
+            rows, groups = unpacked(lists)
+            if groups.codes is not None:
+                rows = rows.with_columns(pl.Series(GROUP_KEY, groups.codes))
+            return _table(query, {"estimate": pl.Float64}, query.inference, rows, groups, 0)[1][0]
+
+        estimates = packed(selection).map_batches(compute, pl.Float64, is_elementwise=True)
+        return estimates.alias(metric.verb)

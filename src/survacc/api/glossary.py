@@ -1,0 +1,66 @@
+"""The descriptions of the keywords that verbs share, written once."""
+
+import inspect
+import textwrap
+
+from survacc.api.unknown_keywords import Verb, explaining_keywords
+
+KEYWORDS = {
+    "risk": (
+        "Predictions in which higher means sooner: a column, a curve of cumulative incidence, or a "
+        "list, selector or dict of them. Give exactly one of `risk` and `survival`."
+    ),
+    "survival": (
+        "The predicted chance of no event in the window, or a survival curve. It takes the same "
+        "forms as `risk`."
+    ),
+    "horizon": "How long the window lasts. A list gives a window for each.",
+    "landmark": (
+        "When the window opens: one time, several, or in stacked landmark data a column. Only "
+        "those still at risk then are scored."
+    ),
+    "time": "Follow-up time: numeric, or a Duration (then other times are timedeltas).",
+    "event": "Whether follow-up ended in the event: Boolean or 0/1. With `cause`, the cause.",
+    "cause": "The cause of interest. `event` then holds 0 for censored and a number per cause.",
+    "entry": (
+        "When a row comes under observation: it is in the risk sets after `entry`, up to and "
+        "including `time`. With `id`, the rows are start-stop rows."
+    ),
+    "id": "The subject. Its rows form one cluster in standard errors and resamples.",
+    "weight": (
+        "The inverse chance of being sampled, or a Boolean. Weight 0 leaves a row out, and its "
+        "other values may then be null."
+    ),
+    "by": "Columns to group by. Each group is treated as if it had been passed alone.",
+    "censoring": (
+        "A curve for the chance of remaining uncensored, such as the `survival` of a Cox model of "
+        "censoring. By default, the reverse Kaplan-Meier curve of those at risk."
+    ),
+    "survival_after_censoring": (
+        "For model-based weights, the chance that one who was censored in the window stays "
+        "event-free to its end: a column, a survival curve, or a dict of them by prediction. "
+        "By default it comes from the scored curve."
+    ),
+    "confidence": "The level of the intervals. `None` skips standard errors and their cost.",
+    "reference": "The name of one prediction. Adds the others' paired differences from it.",
+    "bootstrap": "A number of resamples, for percentile intervals in place of Wald ones.",
+    "seed": "Fixes the resamples.",
+    "executor": "A `concurrent.futures.Executor` to spread the resamples over.",
+}
+_PLACEHOLDER = "{shared}"
+
+
+def documented(verb: Verb) -> Verb:
+    """Replace `{shared}` in a docstring by the verb's shared keywords that it does not describe.
+
+    The verb then also says why it does not take any other keyword.
+    """
+    text = inspect.cleandoc(verb.__doc__ or "")
+    described = {name for line in text.splitlines() for name in line.split(", ")}
+    entries = [
+        f"{name}\n{textwrap.indent(textwrap.fill(KEYWORDS[name], 88), '    ')}"
+        for name in inspect.signature(verb).parameters
+        if name in KEYWORDS and name not in described
+    ]
+    verb.__doc__ = text.replace(_PLACEHOLDER, "\n".join(entries))
+    return explaining_keywords(verb)

@@ -1,0 +1,123 @@
+"""The `risk=` and `survival=` arguments, as named predictions."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import polars as pl
+
+from survacc.data.cohort import Cohort
+from survacc.data.columns import listed
+from survacc.data.curves import CurveReader, CurveValues, evaluate, select_curve, select_inputs
+from survacc.data.predictions import ColumnValues, Prediction
+from survacc.data.selection import Field, Selection, name_of
+from survacc.errors import InputError
+from survacc.inference.metric import Arguments, Predicted
+
+
+class _Postponed(NamedTuple):
+    """An expression that waits for the cohort, as it might fail on a row of weight 0."""
+
+    expression: pl.Expr
+    inputs: Sequence[Field]
+    label: str
+
+
+_Source: TypeAlias = Field | _Postponed | CurveReader
+
+
+@dataclass(eq=False)
+class PredictionArgument:
+    """Where one prediction and its model-based weights are among the selected columns."""
+
+    name: str
+    is_survival: bool
+    source: _Source
+    after_censoring: _Source | None
+
+    @property
+    def is_curve(self) -> bool:
+        return callable(self.source)
+
+    def read(self, frame: pl.DataFrame, cohort: Cohort, column: ColumnValues | None) -> Prediction:
+        """`column` is the source, if that has been read already."""
+        weights = self.after_censoring and _read(self.after_censoring, frame, cohort)
+        return Prediction(self.is_survival, column or _read(self.source, frame, cohort), weights)
+
+
+def _read(source: _Source, frame: pl.DataFrame, cohort: Cohort) -> ColumnValues | CurveValues:
+    if isinstance(source, Field):
+        return ColumnValues.of(source.read(frame), source.label)
+    if isinstance(source, _Postponed):
+        [series] = evaluate([source.expression], source.inputs, frame, cohort, source.label)
+        series = series.new_from_index(0, frame.height) if len(series) == 1 else series
+        return ColumnValues.of(series, source.label)
+    return source(frame)
+
+
+def select_predictions(selection: Selection, given: Arguments) -> list[PredictionArgument]:
+    if (given.risk is None) == (given.survival is None):
+        raise InputError(
+            "Give exactly one of `risk=` (higher means a sooner event) and `survival=` (the "
+            "probability of staying event-free, or a survival curve)."
+        )
+    argument = "risk" if given.survival is None else "survival"
+    named = list(_named(selection, getattr(given, argument), argument))
+    names = [name for name, _ in named]
+    if not names:
+        raise InputError(f"`{argument}` is empty. Pass at least one prediction.")
+    if len(set(names)) < len(names):
+        raise InputError(
+            f"Duplicate prediction name {max(names, key=names.count)!r} in `{argument}`. Name each "
+            "one, with `.alias(...)` or as a dict of names to predictions."
+        )
+    after = given.survival_after_censoring
+    if after is None or not isinstance(after, Mapping):
+        after = {} if after is None else dict.fromkeys(names, after)
+    if unknown := [name for name in after if name not in names]:
+        raise InputError(
+            f"`survival_after_censoring` names {unknown[0]!r}, but the predictions are {names}."
+        )
+
+    def select(item: Predicted, argument: str, name: str) -> _Source:
+        if not isinstance(item, pl.Expr):
+            if callable(item):
+                return select_curve(selection, item, argument, name)
+            return selection.add(item, argument)
+        if given.weight is None or item.meta.has_multiple_outputs() or item.meta.is_column():
+            return selection.add(item, argument)
+        label = Field("", name_of(item, argument), argument).label
+        return _Postponed(item, select_inputs(selection, item, argument), label)
+
+    predictions = []
+    for name, item in named:
+        other, weights = after.get(name), None
+        if other is not None and not (other is item and callable(other)):
+            weights = select(other, "survival_after_censoring", "survival_after_censoring")
+        source = select(item, argument, name)
+        predictions.append(PredictionArgument(name, argument == "survival", source, weights))
+    return predictions
+
+
+def _named(selection: Selection, given: Any, argument: str) -> Iterator[tuple[str, Predicted]]:
+    if isinstance(given, str):
+        yield given, given
+        return
+    pairs = given.items() if isinstance(given, Mapping) else [(None, x) for x in listed(given)]
+    for key, item in pairs:
+        if hasattr(item, "risk_score") and not isinstance(item, pl.Expr):
+            raise InputError(
+                f"`{argument}` was given a model. Pass `risk=model.risk_score` or "
+                "`survival=model.survival`."
+            )
+        if argument == "risk" and getattr(item, "is_survival", False):
+            raise InputError(
+                "`risk` was given a model's survival curve, in which higher means later. Pass it "
+                "as `survival=`."
+            )
+        if key is not None:
+            yield str(key), item
+        elif callable(item):
+            yield argument, item
+        else:
+            yield from selection.expand(item, argument).items()

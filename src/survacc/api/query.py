@@ -1,0 +1,89 @@
+"""A metric's arguments: checked before any row is read, and then turned into samples."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from survacc.api.predictions import PredictionArgument, select_predictions
+from survacc.api.refusals import check_design, check_prediction, read_inference
+from survacc.data.checks import MAX_POINTS, check_result_height
+from survacc.data.curves import select_curve
+from survacc.data.groups import Groups
+from survacc.data.outcome import Outcome
+from survacc.data.predictions import ColumnValues, Prediction
+from survacc.data.sample import Sample
+from survacc.data.selection import Field, Selection
+from survacc.data.timing import Timing
+from survacc.errors import InputError
+from survacc.inference.metric import Arguments, Metric
+from survacc.numerics.arrays import Floats
+from survacc.numerics.sums import ones
+from survacc.numerics.threads import in_parallel
+
+
+class Query:
+    def __init__(self, selection: Selection, metric: Metric, given: Arguments) -> None:
+        metric.check(given)
+        self.metric = metric
+        design = given.cause, given.entry, given.id, given.weight, given.strata
+        self.outcome = Outcome.select(selection, given.time, given.event, *design)
+        self.outcome.numbers_ids_in_order = given.bootstrap is not None
+        self.timing = Timing.select(selection, given.landmark, given.horizon)
+        self._predictions = select_predictions(selection, given)
+        self.names = [prediction.name for prediction in self._predictions]
+        if taken := [name for name in self.names if name in metric.fixed_risks]:
+            raise InputError(
+                f"`{metric.verb}` adds a prediction named {taken[0]!r} of its own. Rename yours, "
+                "with `.alias(...)` or as a dict of names to predictions."
+            )
+        self.names += metric.fixed_risks
+        self._censoring = None
+        if given.censoring is not None:
+            self._censoring = select_curve(selection, given.censoring, "censoring", "censoring")
+        check_design(metric, given, self.timing)
+        for prediction in self._predictions:
+            check_prediction(metric, given, self.timing, prediction)
+        self.inference = read_inference(given, self.names)
+
+    def samples(
+        self, frame: pl.DataFrame, groups: Groups, landmarks: list[Floats | None]
+    ) -> Iterator[Sample]:
+        """The sample at each landmark, from one sort."""
+        metric, timing, outcome = self.metric, self.timing, self.outcome
+        windows = groups.count * len(self.names) * (1 if metric.integrated else timing.count)
+        remedy = "Ask for fewer points, horizons or groups."
+        check_result_height(windows * metric.n_points, remedy, MAX_POINTS)
+        axis = timing.axis(outcome, frame).meeting(metric.at, outcome.time.label)
+        whole = outcome.ahead_of_landmarks if timing.has_landmark else outcome
+        cohort, *columns = in_parallel(
+            partial(whole.read, frame, groups, axis),
+            *(partial(self._column, frame, groups, each) for each in self._predictions),
+            rows=frame.height if metric.reads == "ranks" else 0,
+        )
+        timing.check_one_row_each(cohort, outcome.id)
+        predictions = [
+            each.read(frame, cohort, column)
+            for each, column in zip(self._predictions, columns, strict=True)
+        ]
+        for name, risk in metric.fixed_risks.items():
+            predictions.append(Prediction(False, ColumnValues(name, risk * ones(frame.height))))
+        horizons = np.unique(timing.lengths) if metric.integrated else timing.lengths
+        censoring = self._censoring and self._censoring(frame)
+        for start in landmarks:
+            at_risk = cohort if start is None else outcome.at_landmark(frame, groups, cohort, start)
+            yield Sample(
+                at_risk, start, horizons, predictions, metric.reads, metric.model_weights, censoring
+            )
+
+    def _column(
+        self, frame: pl.DataFrame, groups: Groups, prediction: PredictionArgument
+    ) -> ColumnValues | None:
+        """A column, which can be read and ranked while the outcome is sorted."""
+        if not isinstance(field := prediction.source, Field):
+            return None
+        column = ColumnValues.of(field.read(frame), field.label)
+        if self.metric.reads == "ranks" and not self.outcome.strata:
+            column.rank_ahead(groups, prediction.is_survival)
+        return column

@@ -1,0 +1,118 @@
+"""Combinations of the shared keywords that have no sound meaning for any metric."""
+
+from collections.abc import Sequence
+
+from survacc.api.predictions import PredictionArgument
+from survacc.data.checks import check_seed, check_whole
+from survacc.data.timing import Timing
+from survacc.errors import InputError
+from survacc.inference.assess import Inference
+from survacc.inference.executors import check_executor
+from survacc.inference.intervals import check_confidence
+from survacc.inference.metric import Arguments, Metric
+
+
+def check_design(metric: Metric, given: Arguments, timing: Timing) -> None:
+    if metric.needs_window and timing.horizons is None:
+        raise InputError(f"`{metric.verb}` needs a `horizon`: the length of the window.")
+    if metric.needs_window and given.entry is not None and not timing.has_landmark:
+        raise InputError(
+            f"With `entry`, `{metric.verb}` needs a `landmark`: it follows one cohort through the "
+            "window, namely those who have entered by the landmark and are still at risk."
+        )
+    if metric.integrated and timing.lengths.min() == timing.lengths.max():
+        raise InputError("`integrated=True` needs at least two different values of `horizon`.")
+    if not metric.model_weights:
+        if given.survival_after_censoring is not None:
+            raise InputError(
+                "`survival_after_censoring` has no part in censoring weights. Pass "
+                "`method='model'`, or leave it out."
+            )
+    elif given.censoring is not None:
+        raise InputError(
+            "Model-based weights use no `censoring` curve. Pass `method='ipcw'`, or leave "
+            "`censoring` out."
+        )
+    elif given.cause is not None:
+        raise InputError(
+            "Model-based weights know of one kind of event, so they cannot be combined with "
+            "`cause`. Pass `method='ipcw'`."
+        )
+
+
+def check_prediction(
+    metric: Metric, given: Arguments, timing: Timing, prediction: PredictionArgument
+) -> None:
+    name, is_curve, has_cause = prediction.name, prediction.is_curve, given.cause is not None
+    if metric.reads == "log hazards" and (prediction.is_survival or is_curve):
+        raise InputError(
+            "This method reads the score as a log hazard ratio, which `survival=` and curves "
+            "are not. Pass a linear predictor as `risk=`, such as `model.risk_score`."
+        )
+    if is_curve and "time" in metric.columns:
+        raise InputError(
+            f"{name!r} is a curve, but `{metric.verb}` follows one score through time. "
+            "Pass a score as `risk=`, such as `model.risk_score`, or the curve at one time."
+        )
+    if is_curve and timing.horizons is None and metric.reads != "curves":
+        raise InputError(
+            f"{name!r} is a curve, and `{metric.verb}` has no `horizon` at which to rank it. "
+            "Pass `horizon=`, or else a score as `risk=`, such as `model.risk_score`."
+        )
+    if has_cause and prediction.is_survival and metric.reads in ("probabilities", "curves"):
+        raise InputError(
+            "With `cause`, 1 - `survival` is not the incidence of that cause. Pass the "
+            "predicted cumulative incidence as `risk=`."
+        )
+    if has_cause and is_curve and not prediction.is_survival and timing.has_landmark:
+        raise InputError(
+            f"With `cause`, the incidence curve {name!r} cannot be conditioned on a `landmark` "
+            "without the other causes' curves. Pass the risk in the window as a column."
+        )
+    if metric.reads == "probabilities" and not is_curve and timing.count > 1:
+        raise InputError(
+            f"{name!r} is one column of probabilities, which belongs to one window, but "
+            f"`landmark` and `horizon` give {timing.count}. Pass a curve, such as "
+            "`survacc.curve(columns, times=...)`, or make one call per window."
+        )
+    weights = prediction.after_censoring
+    if metric.model_weights and weights is None and not is_curve:
+        raise InputError(
+            f"Model-based weights need the chance of staying event-free after censoring, which "
+            f"the column {name!r} cannot give. Pass a curve, or `survival_after_censoring=`."
+        )
+    if weights is not None and not callable(weights) and timing.count > 1:
+        raise InputError(
+            "A column of `survival_after_censoring` belongs to one window, but `landmark` and "
+            f"`horizon` give {timing.count}. Pass a curve, or make one call per window."
+        )
+
+
+def read_inference(given: Arguments, names: Sequence[str]) -> Inference:
+    check_confidence(given.confidence)
+    reference = given.reference
+    if reference is not None and (not isinstance(reference, str) or reference not in names):
+        raise InputError(
+            f"`reference` must be the name of one of the predictions {names}, got {reference!r}."
+        )
+    inference = Inference(given.confidence, None if reference is None else names.index(reference))
+    inference.seed = check_seed(given.seed)
+    if given.bootstrap is not None or given.executor is not None:
+        check_executor(given.executor)
+    if given.bootstrap is None:
+        if given.executor is not None or inference.seed != 0:
+            raise InputError(
+                "`seed` and `executor` serve resampling alone. Pass `bootstrap=`, such as "
+                "1000, or leave them out."
+            )
+        return inference
+    inference.bootstrap = check_whole(
+        given.bootstrap, "bootstrap", 2, hint="It is the number of resamples, usually 1000."
+    )
+    if given.confidence is None:
+        raise InputError(
+            "`bootstrap` resamples for the interval that `confidence=None` turns off. "
+            "Leave one of them out."
+        )
+    inference.executor = given.executor
+    return inference

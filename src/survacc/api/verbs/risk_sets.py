@@ -1,0 +1,115 @@
+"""The life table: risk sets, Kaplan-Meier and Aalen-Johansen."""
+
+import numpy as np
+
+from survacc.api.glossary import documented
+from survacc.api.life_table import life_table
+from survacc.data.columns import Column, Columns, Frame
+from survacc.data.outcome import Outcome
+from survacc.data.selection import Selection
+from survacc.data.times import Times
+from survacc.inference.intervals import check_confidence, wald_interval
+from survacc.metrics.life_table.kaplan_meier import KaplanMeier
+from survacc.numerics.arrays import Floats, Ints
+from survacc.numerics.sums import sums_between
+
+_SURVIVAL = ("survival", "std_error", "conf_low", "conf_high")
+_INCIDENCE = ("incidence", "incidence_std_error", "incidence_low", "incidence_high")
+_COUNTS = ("n_at_risk", "n_events", "n_censored")
+# polars prints the last four columns.
+_COLUMNS = (*_COUNTS, "censoring_survival", "std_error", "survival", "conf_low", "conf_high")
+_CAUSE_COLUMNS = (
+    *_COUNTS,
+    *("n_competing", "censoring_survival", "std_error", "conf_low", "conf_high", "survival"),
+    *("incidence_std_error", "incidence", "incidence_low", "incidence_high"),
+)
+
+
+@documented
+def risk_sets(
+    frame: Frame,
+    *,
+    at: Times | None = None,
+    time: Column = "time",
+    event: Column = "event",
+    cause: int | None = None,
+    entry: Column | None = None,
+    id: Column | None = None,
+    weight: Column | None = None,
+    by: Columns | None = None,
+    confidence: float | None = 0.95,
+) -> Frame:
+    """The Kaplan-Meier chance of being event-free at each time, with the numbers behind it.
+
+    Counts are sums of weights. Standard errors are the infinitesimal jackknife, which without
+    `weight`, `entry` or `id` is Greenwood's formula, and intervals are log-log.
+
+    Parameters
+    ----------
+    at
+        The times to report, in the order given; by default every time with an event or a censoring.
+        Events and censorings are then counted since the next earlier of these times. After the end
+        of follow-up the curves are null, unless survival has fallen to 0.
+    {shared}
+
+    Returns
+    -------
+    DataFrame or LazyFrame
+        By `time`: `n_at_risk`, `n_events`, `n_censored`, `survival` with `std_error`, `conf_low`
+        and `conf_high`, and `censoring_survival`, the reverse Kaplan-Meier curve. Curves hold their
+        value just after `time`. With `cause`, `n_events` counts that cause, `survival` is free of
+        every cause, and there are also `n_competing` and the Aalen-Johansen `incidence`, with
+        `incidence_std_error`, `incidence_low` and `incidence_high`.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"time": [1, 2, 3, 4], "event": [1, 0, 1, 0]})
+    >>> df.survacc.risk_sets(at=[2, 3, 5]).select("time", "n_at_risk", "survival").rows()
+    [(2.0, 3.0, 0.75), (3.0, 2.0, 0.375), (5.0, 0.0, None)]
+    """
+    check_confidence(confidence)
+    selection = Selection(frame)
+    outcome = Outcome.select(selection, time, event, cause, entry, id, weight)
+    has_cause = cause is not None
+
+    def read(curves: KaplanMeier, at: Floats | None) -> dict[str, Floats]:
+        counts = {"n_events": curves.cases, "n_censored": curves.censored}
+        values = {"survival": curves.survival, "censoring_survival": curves.censoring_survival}
+        if has_cause:
+            counts["n_competing"], values["incidence"] = curves.competing, curves.incidence
+        if confidence is not None:
+            values["std_error"], values["incidence_std_error"] = curves.std_errors()
+        if at is None:
+            numbers = {"n_at_risk": curves.at_risk, **counts, **values}
+        else:
+            numbers = _at_times(curves, at, counts, values)
+        if confidence is not None:
+            for value, error, low, high in (_SURVIVAL, _INCIDENCE)[: 1 + has_cause]:
+                numbers[low], numbers[high] = wald_interval(
+                    numbers[value], numbers[error], confidence, "log-log"
+                )
+        return numbers
+
+    names = _CAUSE_COLUMNS if has_cause else _COLUMNS
+    return life_table(frame, selection, outcome, by, at, names, read)
+
+
+def _at_times(
+    curves: KaplanMeier, at: Floats, counts: dict[str, Floats], values: dict[str, Floats]
+) -> dict[str, Floats]:
+    """The numbers of each step, read at ascending times, one group after another."""
+    stops, starts = curves.steps_after(at), curves.bounds[:-1, None]
+    has_step, covers = (stops > starts).ravel(), curves.covers(at).ravel()
+    numbers = {"n_at_risk": curves.at_risk_at(at).ravel()}
+    for name, count in counts.items():
+        numbers[name] = _sums_up_to(count, starts, stops)
+    for name, value in values.items():
+        found = np.full(stops.size, 1.0 if name.endswith("survival") else 0.0)
+        found[has_step] = value.take(stops.ravel()[has_step] - 1)
+        numbers[name] = np.where(covers, found, np.nan)
+    return numbers
+
+
+def _sums_up_to(count: Floats, starts: Ints, stops: Ints) -> Floats:
+    edges = np.append(np.hstack([starts, stops]), len(count))
+    return sums_between(count, edges).reshape(len(stops), stops.shape[1] + 1)[:, :-1].ravel()

@@ -1,0 +1,54 @@
+"""The ROC curve over a window of time."""
+
+from concurrent.futures import Executor
+
+from survacc.api.driver import score
+from survacc.api.glossary import documented
+from survacc.data.columns import Column, Columns, Frame
+from survacc.data.curves import Curve
+from survacc.data.times import Numbers, Times
+from survacc.inference.metric import Predictions
+from survacc.metrics.roc.estimate import Roc
+
+
+@documented
+def roc(
+    frame: Frame,
+    *,
+    risk: Predictions | None = None,
+    survival: Predictions | None = None,
+    horizon: Times,
+    thresholds: Numbers | None = None,
+    landmark: Times | Column | None = None,
+    time: Column = "time",
+    event: Column = "event",
+    cause: int | None = None,
+    entry: Column | None = None,
+    id: Column | None = None,
+    weight: Column | None = None,
+    by: Columns | None = None,
+    censoring: Curve | None = None,
+    confidence: float | None = 0.95,
+    bootstrap: int | None = None,
+    seed: int = 0,
+    executor: Executor | None = None,
+) -> Frame:
+    """Sensitivity, specificity and predictive values of calling `risk > threshold` positive.
+
+    Cases, controls and censoring weights are those of `auc`. With `survival=`, the risk is
+    1 - survival. Intervals hold at each threshold by itself.
+
+    Parameters
+    ----------
+    thresholds
+        A number or a list. By default, minus infinity and every distinct prediction, so that the
+        area under the curve by the trapezoid rule is `auc`.
+    {shared}
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"time": [1, 3, 5, 5], "event": [1, 1, 0, 0], "p": [9, 4, 5, 1]})
+    >>> df.survacc.roc(risk="p", horizon=4)["sensitivity"].to_list()
+    [1.0, 1.0, 0.5, 0.5, 0.0]
+    """
+    return score(frame, Roc(thresholds), locals())

@@ -1,0 +1,80 @@
+"""The linear predictor of a published model."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from survacc.api.glossary import documented
+from survacc.data.columns import Frame, column
+from survacc.data.selection import check_frame
+from survacc.errors import InputError
+from survacc.models.cox.fitting import is_finite_number
+
+
+@documented
+def with_risk_score(
+    frame: Frame,
+    formula: str,
+    coefficients: Mapping[str, float] | Iterable[float] | pl.DataFrame,
+    *,
+    name: str = "risk",
+) -> Frame:
+    """Add the linear predictor of a published model: the sum of each term times its coefficient.
+
+    The score is not centred, and is null where a covariate is. Nothing is learnt from these rows,
+    so a spline must be given its knots and bounds, and `center(x)` is written as `I(x - 60)`.
+
+    Parameters
+    ----------
+    formula
+        The model's terms, such as `"age + stage + I(size > 50)"`.
+    coefficients
+        A dict from terms to values, a list in the order that the terms are written, or a frame with
+        the columns `term` and `estimate`. A level of a category is named as in `"stage[T.II]"`, and
+        the one level without a coefficient is the reference. The key `"Intercept"` adds a constant.
+    name
+        The new column.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"age": [50, 70], "stage": ["I", "II"]})
+    >>> scored = df.survacc.with_risk_score("age + stage", {"age": 0.02, "stage[T.II]": 0.5})
+    >>> scored["risk"].round(2).to_list()
+    [1.0, 1.9]
+    """
+    from survacc.models.formulas.published import PublishedModel
+
+    check_frame(frame)
+    if not isinstance(name, str):
+        raise InputError(f"`name` must be a string, got {type(name).__name__}.")
+    values, terms = _read_coefficients(coefficients)
+    model = PublishedModel.read(formula, values, terms, frame.collect_schema())
+    score = pl.struct(map(column, model.design.columns)).map_batches(
+        lambda rows: model.score(rows.struct.unnest()),
+        pl.Float64,
+        is_elementwise=not model.open_factors,
+    )
+    return frame.with_columns(score.alias(name))
+
+
+def _read_coefficients(given: Any) -> tuple[list[float], list[str] | None]:
+    """The values, and their names if they have any."""
+    terms = None
+    if isinstance(given, pl.DataFrame) and {"term", "estimate"} <= set(given.columns):
+        terms, given = given["term"].to_list(), given["estimate"]
+    elif hasattr(given, "items"):  # a dict, or a pandas Series, whose order must not be trusted
+        terms, given = [term for term, _ in given.items()], [value for _, value in given.items()]
+    if isinstance(given, np.ndarray):
+        given = given.tolist()
+    if isinstance(given, str | set | pl.DataFrame) or not isinstance(given, Iterable):
+        raise InputError(
+            "`coefficients` must be a dict from terms to numbers, a list of numbers, or a frame "
+            f"with the columns `term` and `estimate`, got {type(given).__name__}."
+        )
+    values = [value.tolist() if isinstance(value, np.ndarray) else value for value in given]
+    for value in values:
+        if not is_finite_number(value):
+            raise InputError(f"`coefficients` must be finite numbers, got {value!r}.")
+    return [float(value) for value in values], None if terms is None else list(map(str, terms))

@@ -1,0 +1,295 @@
+"""The checked, sorted rows that every metric works on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from survacc.data.censoring.kaplan_meier import inverse_survival
+from survacc.data.entries import Entries
+from survacc.data.start_stop import run_ends
+from survacc.data.times import TimeAxis
+from survacc.numerics.arrays import CENSORED, Bools, Floats, Ints
+from survacc.numerics.caching import cached
+from survacc.numerics.sums import (
+    examples,
+    is_among,
+    ones,
+    products,
+    sums_between,
+    sums_by,
+    take,
+    tiled,
+    tiled_bounds,
+)
+
+
+@dataclass(eq=False)
+class Cohort:
+    """Rows of positive weight, sorted by group, stratum, time and status.
+
+    All groups are held at once, so that thousands of them cost no more calls than one. A group
+    may be empty. Times that differed by round-off are equal here.
+    """
+
+    rows: Ints  # each row's position in the user's frame
+    group_bounds: Ints  # group g is rows group_bounds[g]:group_bounds[g + 1]
+    bounds: Ints  # the same for strata, which are the groups unless `strata` divides them
+    time: Floats
+    status: Ints
+    weight: Floats  # a read-only view of a single 1 when no weight was given
+    axis: TimeAxis
+    entry: Entries | None = None
+    subject: Ints | None = None  # numbered from 0 by group; a subset leaves gaps
+
+    repeats = 1
+
+    def __len__(self) -> int:
+        return len(self.status)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _FIELDS}
+
+    @property
+    def once(self) -> "Cohort":
+        """The cohort that this one repeats, or else itself."""
+        return self
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.group_bounds) - 1
+
+    @property
+    def has_strata(self) -> bool:
+        return self.bounds is not self.group_bounds
+
+    @property
+    def is_start_stop(self) -> bool:
+        return self.once.entry is not None and self.once.subject is not None
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.once.weight.strides != (0,)
+
+    @cached
+    def has_clusters(self) -> bool:
+        """Whether any subject has several rows."""
+        once = self.once
+        return once.subject is not None and int(np.count_nonzero(once.has_subject)) < len(once)
+
+    @cached
+    def compact_weight(self) -> np.ndarray:
+        """`weight`, or without one a uint8 1 for each row, which the tree counts faster."""
+        return self.weight if self.is_weighted else ones(len(self), np.uint8)
+
+    @cached
+    def places(self) -> Ints:
+        """The reverse of `rows`, as far as those reach: -1 for a row that is not in the cohort."""
+        return examples(self.rows, self.rows.max(initial=-1) + 1, absent=-1)
+
+    @cached
+    def sizes(self) -> Ints:
+        """Rows per group."""
+        return self.group_bounds[1:] - self.group_bounds[:-1]
+
+    @cached
+    def is_filled(self) -> bool:
+        """Whether every group has rows."""
+        return len(self) > 0 if len(self.group_bounds) == 2 else bool(self.sizes.all())
+
+    @cached
+    def n(self) -> Ints:
+        """What results report: rows per group, or subjects for start-stop rows."""
+        if not self.is_start_stop:
+            return self.sizes
+        return sums_between(self.has_subject, self.subject_bounds).astype(np.int64)
+
+    @cached
+    def last_times(self) -> Floats:
+        """Per stratum, the last time; -inf in an empty one."""
+        last, filled = np.full(len(self.bounds) - 1, -np.inf), self.bounds[1:] > self.bounds[:-1]
+        last[filled] = self.time[self.bounds[1:][filled] - 1]
+        return last
+
+    @cached
+    def known_until(self) -> Floats:
+        """Per group, when follow-up ends: never, if survival has fallen to 0 by then."""
+        bounds, until = self.bounds, self.last_times
+        if len(self):
+            is_extinct = (self.status[bounds[1:] - 1] < CENSORED) & (until > -np.inf)
+            until = np.where(is_extinct, np.inf, until)
+        if not self.has_strata:
+            return until
+        # A stratum that has died out says nothing on how long the others were followed.
+        latest = np.full((2, self.n_groups), -np.inf)
+        is_open, groups = until < np.inf, self.per_stratum(np.arange(self.n_groups))
+        np.maximum.at(latest, (is_open.astype(np.intp), groups), self.last_times)
+        return np.where((latest[1] > -np.inf) | (self.sizes == 0), latest.max(axis=0), np.inf)
+
+    @cached
+    def has_subject(self) -> Bools:
+        """For each subject's number, whether any row has it."""
+        assert self.subject is not None
+        return is_among(self.subject, self.subject_bounds[-1])
+
+    @cached
+    def subject_bounds(self) -> Ints:
+        """Group g's subjects have numbers from `subject_bounds[g]` up to the next bound."""
+        assert self.subject is not None
+        bounds = np.zeros(self.n_groups + 1, np.int64)
+        filled = self.sizes > 0
+        bounds[1:][filled] = np.maximum.reduceat(self.subject, self.group_bounds[:-1][filled]) + 1
+        return np.maximum.accumulate(bounds)
+
+    @cached
+    def total_weight(self) -> Floats:
+        return self.sum(self.weight) if self.is_weighted else self.sizes.astype(np.float64)
+
+    @cached
+    def inverse_censoring(self) -> Floats:
+        """1 / G(t-) at each row's time, G being its stratum's reverse Kaplan-Meier curve."""
+        assert self.entry is None
+        inverse = np.empty(len(self))
+        inverse_survival(self.bounds, self.time, self.status, self.weight, inverse)
+        return inverse
+
+    def sum(self, values: Floats | Bools) -> Floats:
+        """Per group, the sum of a value per row."""
+        return sums_between(values, self.group_bounds)
+
+    def per_row(self, values: np.ndarray) -> np.ndarray:
+        """A value per group, in a shape that broadcasts against a value per row."""
+        return values if len(values) == 1 else values.repeat(self.sizes)
+
+    def per_stratum(self, values: np.ndarray) -> np.ndarray:
+        """A value per group, repeated for each of its strata."""
+        if not self.has_strata:
+            return values
+        return values.take(self.group_bounds[1:-1].searchsorted(self.bounds[:-1], side="right"))
+
+    def pooled(self, values: np.ndarray) -> np.ndarray:
+        """Per group, the sum of a value per stratum."""
+        if not self.has_strata:
+            return values
+        groups = self.per_stratum(np.arange(self.n_groups))
+        return np.bincount(groups, values, self.n_groups).astype(values.dtype)
+
+    def std_error(self, influence: Floats) -> Floats:
+        """Per group, the Euclidean norm of the subjects' influences."""
+        bounds, totals = self._by_subject(influence)
+        return np.sqrt(products(bounds, totals, totals))
+
+    def covariance(self, influences: Sequence[Floats]) -> Floats:
+        """Per group, the matrix of the sums over subjects of products of their influences."""
+        totals = [self._by_subject(influence) for influence in influences]
+        sums = [[products(bounds, one, other) for _, other in totals] for bounds, one in totals]
+        return np.moveaxis(np.array(sums), 2, 0)
+
+    def _by_subject(self, influence: Floats) -> tuple[Ints, Floats]:
+        if not self.has_clusters:
+            return self.group_bounds, influence
+        assert self.subject is not None
+        return self.subject_bounds, sums_by(self.subject, influence, self.subject_bounds[-1])
+
+    def changed(self, **fields: Any) -> "Cohort":
+        """A copy with other values for some fields, and nothing cached."""
+        return Cohort(
+            *(fields[name] if name in fields else getattr(self, name) for name in _FIELDS)
+        )
+
+    def repeated(self, repeats: int) -> "Cohort":
+        """All groups, several times over and end to end: once for each of several windows."""
+        return self if repeats == 1 else _Repeated(self, repeats)
+
+    def take(self, positions: Ints, weight: Floats | None = None) -> "Cohort":
+        """The rows at some increasing positions, with new weights if given. Nothing is sorted."""
+        group_bounds = positions.searchsorted(self.group_bounds)
+        bounds = positions.searchsorted(self.bounds) if self.has_strata else group_bounds
+        return self.rearranged(positions, group_bounds, bounds, weight)
+
+    def rearranged(
+        self, positions: Ints, group_bounds: Ints, bounds: Ints, weight: Floats | None = None
+    ) -> "Cohort":
+        """The rows at some positions, which these bounds delimit."""
+        return Cohort(
+            self.rows.take(positions),
+            group_bounds,
+            bounds,
+            self.time.take(positions),
+            self.status.take(positions),
+            take(self.weight, positions) if weight is None else weight,
+            self.axis,
+            None if self.entry is None else self.entry.take(positions),
+            None if self.subject is None else self.subject.take(positions),
+        )
+
+    def at_landmark(self, landmark: Floats) -> "Cohort":
+        """Those at risk just after each group's landmark, as rows that start together.
+
+        A start-stop run becomes one row, with the outcome of its end and the frame position and
+        weight of the row that spans the landmark.
+        """
+        edge = self.per_row(landmark * (1 + self.axis.tolerance))
+        spans: Bools = self.time > edge
+        if self.entry is not None:
+            spans &= self.entry.time <= edge * (1 + self.axis.tolerance)
+        spanning = np.flatnonzero(spans)
+        together = self.changed(entry=None)
+        if not (self.is_start_stop and self.has_clusters):
+            return together if len(spanning) == len(self) else together.take(spanning)
+        spanning_of = np.full(len(self), -1, np.int32)
+        spanning_of[self.run_ends.take(spanning)] = spanning
+        ends = np.flatnonzero(spanning_of >= 0)
+        firsts = spanning_of.take(ends)
+        return together.take(ends, take(self.weight, firsts)).changed(rows=self.rows.take(firsts))
+
+    @cached
+    def run_ends(self) -> Ints:
+        """For each start-stop row, the row at which its unbroken run has an event or ends."""
+        assert self.subject is not None
+        latest, ends = np.empty(self.subject_bounds[-1], np.int32), np.empty(len(self), np.int32)
+        run_ends(self.status, self.subject, latest, ends)
+        return ends
+
+
+_FIELDS = tuple(Cohort.__dataclass_fields__)
+
+
+class _Repeated(Cohort):
+    """Each array is copied when it is first read, as most metrics read few of them."""
+
+    def __init__(self, once: Cohort, repeats: int) -> None:
+        self._once, self.repeats, self.axis = once, repeats, once.axis
+        self.bounds = self.group_bounds = tiled_bounds(once.group_bounds, repeats)
+        if once.has_strata:
+            self.bounds = tiled_bounds(once.bounds, repeats)
+
+    def __len__(self) -> int:
+        return len(self._once) * self.repeats
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Repeated, (self._once, self.repeats)
+
+    @property
+    def once(self) -> Cohort:
+        return self._once
+
+    @staticmethod
+    def _copies(name: str) -> Any:
+        return cached(lambda self: tiled(getattr(self.once, name), self.repeats))
+
+    rows, time, status, weight = map(_copies, ("rows", "time", "status", "weight"))
+    n, known_until, total_weight = map(_copies, ("n", "known_until", "total_weight"))
+    inverse_censoring = _copies("inverse_censoring")
+
+    def _subjects(self) -> Ints | None:
+        once = self._once
+        if once.subject is None:
+            return None
+        return tiled(once.subject, self.repeats, step=int(once.subject_bounds[-1]))
+
+    def _entries(self) -> Entries | None:
+        return self._once.entry and self._once.entry.repeated(self.repeats)
+
+    subject, entry = cached(_subjects), cached(_entries)

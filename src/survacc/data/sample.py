@@ -1,0 +1,219 @@
+"""A cohort with its predictions, handed out a block of horizons at a time."""
+
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from survacc.data import checks
+from survacc.data.censoring.weights import KnownCurve
+from survacc.data.cohort import Cohort
+from survacc.data.curves import CurveValues
+from survacc.data.notes import Note
+from survacc.data.predictions import ColumnValues, Prediction, Reads
+from survacc.data.scores import Scores
+from survacc.data.window import Window
+from survacc.numerics.arrays import Floats
+from survacc.numerics.sorting import Ranker
+from survacc.numerics.sums import has_nan, take, tiled
+from survacc.numerics.threads import in_parallel, slices, task_map
+
+# Rows times horizons. A block is scored at once, and stays in the processor's cache.
+_BLOCK = 1 << 18
+# Curves are evaluated for a round of several blocks at once, which shares their common parts.
+_ROUND = 5_000_000
+_OWN_WEIGHTS = Note("the prediction supplied its own weights, which lets a model grade itself")
+
+
+@dataclass(eq=False)
+class Sample:
+    """Those at risk at one landmark. Only their predictions are checked, and only when needed."""
+
+    cohort: Cohort
+    landmark: Floats | None  # per group
+    horizons: Floats
+    predictions: Sequence[Prediction]
+    reads: Reads
+    model_weights: bool = False
+    censoring: CurveValues | None = None
+    # What every horizon shares, by prediction or curve and by purpose.
+    _shared: dict[tuple[Any, str], Any] = field(default_factory=dict)
+
+    @property
+    def has_curves(self) -> bool:
+        """Whether each horizon has values of its own."""
+        sources = [x for each in self.predictions for x in (each.source, each.after_censoring)]
+        return any(isinstance(source, CurveValues) for source in (*sources, self.censoring))
+
+    def rounds(self, fewest: int = 1, start: int = 0) -> Iterator[tuple["Sample", list[slice]]]:
+        """This sample made ready for some blocks of horizons, and those. Memory is one round's."""
+        count, rows = len(self.horizons), max(len(self.cohort), 1)
+        if count == 1:
+            yield from [(self, [slice(0, 1)])][start:]
+            return
+        # A column serves every horizon, so it is ranked once.
+        columns = [each for each in self.predictions if isinstance(each.source, ColumnValues)]
+        list(task_map(self._column_scores, columns, rows=rows))
+        step = count
+        if self.has_curves:
+            step = max(_ROUND // (rows * len(self.predictions)), fewest)
+        for first in range(start, count, step):
+            stop = min(first + step, count)
+            parts = slices(stop - first, min(-(-(stop - first) * rows // _BLOCK), stop - first))
+            blocks = [slice(first + part.start, first + part.stop) for part in parts]
+            yield self._read_ahead(self.horizons[first:stop]) if len(blocks) > 1 else self, blocks
+
+    def window(self, block: slice) -> Window:
+        """The windows of a block of horizons."""
+        horizons, landmark = self.horizons[block], self.landmark
+        cohort = self.cohort.repeated(len(horizons))
+        landmark = None if landmark is None else tiled(landmark, len(horizons))
+        window = Window(cohort, landmark, horizons.repeat(self.cohort.n_groups))
+        return window if self.censoring is None else self._with_censoring(window, self.censoring)
+
+    def scored(self, p: int, window: Window) -> tuple[Window, Scores]:
+        """The window as the p-th prediction leaves it, and that prediction."""
+        prediction, cohort = self.predictions[p], window.cohort
+        curve, weights = prediction.source, prediction.after_censoring
+        if isinstance(curve, ColumnValues):
+            scores = self._column_scores(prediction).repeated(cohort.repeats, cohort.bounds)
+        elif self.model_weights and weights is None:
+            window, values = self._at_end(replace(window, remarks=(_OWN_WEIGHTS,)), curve)
+            scores, weighted = in_parallel(
+                lambda: self._curve_scores(p, curve, values, window),
+                lambda: self._with_curve_weights(window, curve, values, prediction.is_survival),
+                rows=len(cohort),
+            )
+            return weighted, scores
+        else:
+            any_scale = self.reads in ("ranks", "scores") and not prediction.is_survival
+            window, values = self._at_end(window, curve, any_scale)
+            scores = self._curve_scores(p, curve, values, window)
+        if isinstance(weights, CurveValues):
+            window, values = self._at_end(window, weights)
+            window = self._with_curve_weights(window, weights, values, is_survival=True)
+        elif weights is not None:
+            window = self._with_column_weights(window, weights)
+        return window, scores
+
+    def _read_ahead(self, horizons: Floats) -> "Sample":
+        if self.landmark is not None and (self.landmark != self.landmark[0]).any():
+            return self
+        ready, ends = copy(self), horizons + (0 if self.landmark is None else self.landmark[0])
+        ready.predictions = [
+            replace(each, source=each.source.read_ahead(self.cohort, ends))
+            if isinstance(each.source, CurveValues)
+            else each
+            for each in self.predictions
+        ]
+        return ready
+
+    def _once(self, owner: Any, purpose: str, compute: Any) -> Any:
+        if (owner, purpose) not in self._shared:
+            self._shared[owner, purpose] = compute()
+        return self._shared[owner, purpose]
+
+    def _column_scores(self, prediction: Prediction) -> Scores:
+        column, is_survival = prediction.source, prediction.is_survival
+        assert isinstance(column, ColumnValues)
+        if len(self.horizons) == 1:
+            return column.scores(self.cohort, self.reads, is_survival)
+        scores: Scores = self._once(
+            column, "scores", lambda: column.scores(self.cohort, self.reads, is_survival)
+        )
+        return scores
+
+    def _curve_scores(self, p: int, curve: CurveValues, values: Floats, window: Window) -> Scores:
+        cohort, is_survival = window.cohort, self.predictions[p].is_survival
+        if self.landmark is not None:
+            if not (is_survival or checks.are_probabilities(values)):
+                remedy = "At a landmark it is read as a probability. Pass `survival=` a curve."
+                values = checks.check_probabilities(values, curve.label, remedy)
+            start = curve.checked(self._at_landmark(curve, cohort), window.is_defined)
+            values = curve.ratio(*((values, start) if is_survival else (1 - values, 1 - start)))
+            is_survival = True
+        if self.reads != "ranks":
+            return Scores(cohort.bounds, is_survival, values)
+        ranker = self._once(p, "ranker", lambda: Ranker(self.cohort.bounds, len(self.horizons)))
+        return Scores(cohort.bounds, is_survival, None, ranker(values, cohort.repeats, is_survival))
+
+    def _at_landmark(self, curve: CurveValues, cohort: Cohort) -> Floats:
+        start = self.landmark
+        assert start is not None
+        values = self._once(curve.origin, "landmark", lambda: curve.at(self.cohort, start))
+        return tiled(values, cohort.repeats)
+
+    def _at_end(
+        self, window: Window, curve: CurveValues, any_scale: bool = False
+    ) -> tuple[Window, Floats]:
+        values = curve.at(window.cohort, window.end)
+        if not window.undefined and checks.are_probabilities(values):
+            return window, values
+        window = _noting_end(window, curve, values, window.end)
+        return window, curve.checked(values, window.is_defined, any_scale)
+
+    def _with_curve_weights(
+        self, window: Window, curve: CurveValues, at_end: Floats, is_survival: bool
+    ) -> Window:
+        cohort, rows = self.cohort, _lost_rows(window)
+        own = self._once(curve.origin, "own", lambda: curve.at_own(cohort, cohort.time))
+        later, earlier = at_end[rows], curve.checked(own.take(rows % max(len(cohort), 1)))
+        chance = curve.ratio(later, earlier) if is_survival else curve.ratio(1 - later, 1 - earlier)
+        return _with_event_free(window, rows, chance)
+
+    def _with_column_weights(self, window: Window, column: ColumnValues) -> Window:
+        rows = _lost_rows(window)
+        chance = take(column.values, window.cohort.rows)[rows]
+        checks.check_finite(chance, column.label, "Everyone censored in the window needs a value.")
+        chance = checks.check_probabilities(chance, column.label, "Pass S(end) / S(time).")
+        return _with_event_free(window, rows, chance)
+
+    def _with_censoring(self, window: Window, curve: CurveValues) -> Window:
+        once, cohort = self.cohort, window.cohort
+
+        def before_own_time() -> Floats:
+            return np.where(
+                once.time > 0, curve.at_own(once, curve.just_before(once, once.time)), 1
+            )
+
+        before_end = curve.just_before(cohort, window.end)
+        # No one can be censored before the end of a window without length.
+        is_empty = (window.horizon == 0).repeat(cohort.sizes)
+        at_end = np.where(is_empty, 1.0, curve.at(cohort, before_end))
+        window = _noting_end(window, curve, at_end, before_end)
+        needed = ~(window.is_lost | is_empty)
+        if window.is_defined is not None:
+            needed &= window.is_defined
+        own = tiled(self._once(curve, "before", before_own_time), cohort.repeats)
+        chance = curve.checked(np.where(window.is_inside, own, at_end), needed)
+        if self.landmark is not None:
+            start = curve.checked(self._at_landmark(curve, cohort), needed)
+            chance = curve.ratio(chance * needed, start)
+        is_impossible = (chance == 0) & needed
+        reason = "the `censoring` curve is 0 for someone who was not censored: shorten the horizon"
+        window = window.noting(Note(reason, cohort.sum(is_impossible) > 0))
+        return replace(window, censoring=KnownCurve(1 / np.where(needed & (chance > 0), chance, 1)))
+
+
+def _noting_end(window: Window, curve: CurveValues, values: Floats, times: Floats) -> Window:
+    """The window, undefined in the groups for which the curve stops short."""
+    if not has_nan(values):
+        return window
+    cohort, reason = window.cohort, f"the window ends after the last time of t{curve.label[1:]}"
+    ended = cohort.sum(curve.has_ended(cohort, values, times))
+    partly = f"{reason} for some rows, as in a stratum with short follow-up"
+    window = window.noting(Note(reason, (ended == cohort.sizes) & (ended > 0)))
+    return window.noting(Note(partly, (ended < cohort.sizes) & (ended > 0)))
+
+
+def _lost_rows(window: Window) -> np.ndarray:
+    defined = window.is_defined
+    return np.flatnonzero(window.is_lost if defined is None else window.is_lost & defined)
+
+
+def _with_event_free(window: Window, lost: np.ndarray, chance: Floats) -> Window:
+    event_free = (~window.is_inside).astype(np.float64)
+    event_free[lost] = chance
+    return replace(window, event_free=event_free)

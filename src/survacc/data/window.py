@@ -1,0 +1,139 @@
+"""A cohort seen through a window of time."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from survacc.data.censoring.weights import Censoring, OneCurve
+from survacc.data.cohort import Cohort
+from survacc.data.notes import Note
+from survacc.data.weighting import Weighting
+from survacc.numerics.arrays import CASE, CENSORED, Bools, Floats, Ints
+from survacc.numerics.caching import cached
+from survacc.numerics.compiled import kernel, span
+from survacc.numerics.searching import first_above
+from survacc.numerics.statistic import Statistic
+
+
+@dataclass(eq=False)
+class Window:
+    """For each group, the window (landmark, landmark + horizon] and those at risk at its start.
+
+    To score several horizons at once, the cohort is repeated, and each repeat of a group is a group
+    with a horizon of its own. So a metric that handles groups handles horizons too.
+    """
+
+    cohort: Cohort
+    landmark: Floats | None
+    horizon: Floats  # infinite if none was given
+    censoring: Censoring = OneCurve()  # noqa: RUF009  (it has no state)
+    event_free: Floats | None = None  # q, for model-based weights
+    undefined: tuple[Note, ...] = ()  # whatever the metric, as where a curve stops short
+    remarks: tuple[Note, ...] = ()
+
+    @cached
+    def end(self) -> Floats:
+        return self.horizon if self.landmark is None else self.landmark + self.horizon
+
+    @property
+    def has_end(self) -> bool:
+        return bool(self.horizon[0] < np.inf)
+
+    @property
+    def stops(self) -> Ints:
+        """In each stratum, the first of the rows that are event-free at the end."""
+        return self._stops_and_cases[0]
+
+    @cached
+    def n_events(self) -> Ints:
+        return self.cohort.pooled(self._stops_and_cases[1])
+
+    @cached
+    def is_inside(self) -> Bools:
+        """Whether each row's follow-up ends in the window, other than by censoring at its end."""
+        bounds = self.cohort.bounds
+        lengths = np.empty(2 * len(self.stops), np.int64)
+        lengths[::2], lengths[1::2] = self.stops - bounds[:-1], bounds[1:] - self.stops
+        return np.repeat(np.arange(len(lengths)) % 2 == 0, lengths)
+
+    @cached
+    def is_case(self) -> Bools:
+        is_case: Bools = self.cohort.status == CASE
+        return is_case & self.is_inside if self.has_end else is_case
+
+    @cached
+    def is_lost(self) -> Bools:
+        """Whether each row is censored inside the window, so that its outcome is unknown."""
+        is_lost: Bools = self.is_inside & (self.cohort.status == CENSORED)
+        return is_lost
+
+    @cached
+    def is_past_follow_up(self) -> Bools:
+        return self.cohort.known_until < self.end * (1 - self.cohort.axis.tolerance)
+
+    @cached
+    def is_defined(self) -> Bools | None:
+        """The rows of the groups that are not `undefined`, or None for all."""
+        if not self.undefined:
+            return None
+        reasons = sum(note.where for note in self.undefined) + np.zeros(self.cohort.n_groups)
+        return np.equal(reasons, 0).repeat(self.cohort.sizes)
+
+    @cached
+    def weighting(self) -> Weighting:
+        """Each row's weight as a case and as a control."""
+        if self.event_free is not None:
+            return Weighting(self.cohort, self.cohort.weight, 1 - self.event_free)
+        return self.censoring.weighting(self.cohort, self.stops)
+
+    def observed_risk(self, influence: bool, among: Bools | bool = True) -> Statistic:
+        """The share of cases in the weighting. Under one reverse Kaplan-Meier curve, that of all
+        rows is the Kaplan-Meier risk, or with a cause Aalen-Johansen's."""
+        return self.weighting.share(self.weighting.case_share * among, among, influence)
+
+    def noting(self, reason: Note) -> "Window":
+        """This window, undefined where the reason applies."""
+        return replace(self, undefined=(*self.undefined, reason)) if reason.applies else self
+
+    def take(self, positions: Ints, cohort: Cohort) -> "Window":
+        """This window on the cohort of some of the rows, in the same groups."""
+        event_free = None if self.event_free is None else self.event_free[positions]
+        censoring = self.censoring.take(positions)
+        return replace(self, cohort=cohort, censoring=censoring, event_free=event_free)
+
+    @cached
+    def _stops_and_cases(self) -> tuple[Ints, Ints]:
+        once, ends = self.cohort.once, self.cohort.per_stratum(self.end)
+        stops, cases = np.empty((2, len(ends)), np.int64)
+        _find_stops(once.bounds, once.time, once.status, ends, once.axis.tolerance, stops, cases)
+        return stops, cases
+
+
+@kernel
+def _find_stops(
+    bounds: Ints,
+    time: Floats,
+    status: Ints,
+    ends: Floats,
+    tolerance: float,
+    stops: Ints,
+    cases: Ints,
+) -> None:
+    """For each repeat of each stratum: the first row that is event-free at the end, and the cases
+    before it. The rows are given once, and `stops` counts through their repeats."""
+    strata = len(bounds) - 1
+    for s in range(strata):
+        counted, count = bounds[s], 0
+        for k in range(s, len(ends), strata):
+            stop = first_above(time, bounds[s], bounds[s + 1], ends[k] * (1 + tolerance))
+            while (
+                stop > bounds[s]
+                and status[stop - 1] >= CENSORED
+                and time[stop - 1] >= ends[k] * (1 - tolerance)
+            ):
+                stop -= 1
+            if stop < counted:
+                counted, count = bounds[s], 0
+            for i in span(counted, stop):
+                count += status[i] == CASE
+            stops[k], cases[k], counted = stop + k // strata * len(time), count, stop

@@ -1,1 +1,0 @@
-"""The arithmetic of each metric: from a window and its scores to estimates."""

@@ -1,0 +1,1 @@
+"""The core: from a metric and a sample to estimates, their intervals and the result table."""

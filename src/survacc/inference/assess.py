@@ -1,0 +1,169 @@
+"""The core: a metric and a sample in, finished estimates out. No frame is involved."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from survacc.data.checks import MAX_POINTS, check_result_height
+from survacc.data.cohort import Cohort
+from survacc.data.sample import Sample
+from survacc.data.window import Window
+from survacc.inference.bootstrap import Bootstrap, Recorded, summarise
+from survacc.inference.estimate import Estimate, Measure
+from survacc.inference.estimating import added, averaged, estimates_of, pointwise_std_error
+from survacc.inference.intervals import add_interval
+from survacc.inference.metric import Metric
+from survacc.numerics.arrays import Floats
+from survacc.numerics.statistic import Statistic
+from survacc.numerics.threads import task_map
+
+_DIFFERENCE = Measure("difference", "Difference")
+# Each round draws the resamples anew, which this many horizons repay.
+_FEWEST_PER_ROUND = 8
+
+
+@dataclass(eq=False)
+class Inference:
+    """What is wanted beside the estimates."""
+
+    confidence: float | None = None
+    reference: int | None = None  # its position among the predictions
+    bootstrap: int | None = None
+    seed: int = 0
+    executor: Executor | None = None
+
+    @property
+    def needs_influence(self) -> bool:
+        return self.confidence is not None and self.bootstrap is None
+
+
+class Block(NamedTuple):
+    """The estimates of some horizons, by prediction, and for each group what its window held."""
+
+    estimates: list[list[Estimate]]
+    repeats: int
+    landmark: Floats | None
+    horizon: Floats | None
+    n: np.ndarray
+    n_events: np.ndarray
+
+
+def assess(metric: Metric, sample: Sample, inference: Inference) -> list[Block]:
+    """The blocks of horizons in their order, or one block for an integral."""
+    bootstrap = None
+    if inference.bootstrap is not None:
+        bootstrap = Bootstrap(
+            metric, sample, inference.bootstrap, inference.seed, inference.executor
+        )
+    finished: list[Block] = []
+    total, drawn_total = None, None
+    # An undefined group divides by zero, and is made null afterwards.
+    with np.errstate(all="ignore"):
+        for ready, parts in sample.rounds(_FEWEST_PER_ROUND if bootstrap else 1):
+            score = partial(_score_block, metric, ready, inference)
+            rows, recorded = len(sample.cohort) * (parts[0].stop - parts[0].start), []
+            for block, record in task_map(score, parts, rows=rows):
+                recorded += [record] if bootstrap else []
+                if metric.integrated:
+                    total = block if total is None else _sum(total, block)
+                else:
+                    finished.append(block)
+                    _check_height(block, sample)
+            if bootstrap and metric.integrated:
+                drawn_total = bootstrap.sums(recorded, drawn_total)
+            elif bootstrap:
+                for block, drawn in zip(finished[-len(parts) :], bootstrap(recorded), strict=True):
+                    summarise(block.estimates, drawn, inference.confidence, inference.reference)
+        if total is None:
+            return finished
+        sums = total.estimates
+        found = _compared(
+            sample.cohort, inference, len(sums), lambda p: [averaged(metric, sums[p])]
+        )
+        if bootstrap and drawn_total:
+            drawn = bootstrap.averages(sums, drawn_total)
+            summarise(found, drawn, inference.confidence, inference.reference)
+    return [total._replace(estimates=found)]
+
+
+def _score_block(
+    metric: Metric, sample: Sample, inference: Inference, part: slice
+) -> tuple[Block, list[Recorded]]:
+    window, count = sample.window(part), len(sample.predictions)
+    cohort, read = window.cohort, {}
+
+    def estimates(p: int) -> Iterator[Estimate]:
+        own, scores = metric.read(sample, p, window)
+        if inference.bootstrap is not None:
+            read[p] = replace(own), scores  # a fresh window holds none of its cached arrays
+        return estimates_of(metric, own, scores, inference.needs_influence, sample.horizons)
+
+    if metric.integrated:
+        found = list(task_map(lambda p: list(estimates(p)), range(count), rows=len(cohort)))
+        last = slice(len(cohort.n) - cohort.once.n_groups, None)
+        block = Block(found, 1, sample.landmark, None, cohort.once.n, window.n_events[last])
+    else:
+        found = _compared(cohort, inference, count, estimates)
+        block = _block_of(window, found)
+    return block, [Recorded(*read[p], found[p]) for p in sorted(read)]
+
+
+def _block_of(window: Window, found: list[list[Estimate]]) -> Block:
+    cohort, horizon = window.cohort, window.horizon if window.has_end else None
+    return Block(found, cohort.repeats, window.landmark, horizon, cohort.n, window.n_events)
+
+
+def _sum(earlier: Block, later: Block) -> Block:
+    pairs = zip(earlier.estimates, later.estimates, strict=True)
+    return later._replace(estimates=[list(map(added, one, other)) for one, other in pairs])
+
+
+def _check_height(block: Block, sample: Sample) -> None:
+    """A curve may have a point for each row, which only the first block reveals."""
+    if len(sample.horizons) > block.repeats and block.estimates[0][0].group is not None:
+        points = sum(len(found[0].value) for found in block.estimates) // block.repeats
+        check_result_height(points * len(sample.horizons), "Ask for fewer points.", MAX_POINTS)
+
+
+def _compared(
+    cohort: Cohort,
+    inference: Inference,
+    count: int,
+    estimates: Callable[[int], Iterable[Estimate]],
+) -> list[list[Estimate]]:
+    """Each prediction's finished estimates. Only the reference's influence outlives its turn."""
+    reference = inference.reference
+    baseline: Sequence[Estimate] = [] if reference is None else list(estimates(reference))
+
+    def finish(estimate: Estimate) -> Estimate:
+        if estimate.statistic.influence is not None and estimate.std_error is None:
+            estimate.std_error = cohort.std_error(estimate.statistic.influence)
+        estimate.statistic, estimate.influence_at = Statistic(estimate.value), None
+        if inference.confidence is not None and inference.bootstrap is None:
+            add_interval(estimate, inference.confidence)
+        return estimate
+
+    def finished(p: int) -> list[Estimate]:
+        if p == reference:
+            return [finish(replace(estimate)) for estimate in baseline]
+        found = []
+        for e, estimate in enumerate(estimates(p)):
+            if baseline:
+                estimate.difference = finish(_difference(cohort, estimate, baseline[e]))
+            found.append(finish(estimate))
+        return found
+
+    return list(task_map(finished, range(count), rows=len(cohort)))
+
+
+def _difference(cohort: Cohort, estimate: Estimate, reference: Estimate) -> Estimate:
+    difference = Estimate(_DIFFERENCE, estimate.method, estimate.statistic - reference.statistic)
+    one, other = estimate.influence_at, reference.influence_at
+    if one is not None and other is not None:
+        n_points = len(estimate.value) // cohort.n_groups
+        difference.std_error = pointwise_std_error(cohort, lambda j: one(j) - other(j), n_points)
+    return difference

@@ -1,0 +1,69 @@
+"""What a metric gives."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from survacc.data.notes import Note
+from survacc.numerics.arrays import Floats, Ints
+from survacc.numerics.statistic import Statistic
+
+Scale: TypeAlias = Literal["plain", "log", "logit", "log-log", "cloglog"]
+
+
+class Measure(NamedTuple):
+    """One value of the `metric` column, with what intervals and charts need to know of it."""
+
+    name: str
+    title: str
+    scale: Scale = "plain"  # on which its interval is symmetric
+    guide: float | None = None  # the value that a chart judges it against
+    limits: tuple[float, float] | None = None  # where its interval is cut off
+
+
+MEASURES: dict[str, Measure] = {}
+
+
+def measure(*fields: Any, **named: Any) -> Measure:
+    """A `Measure` that can also be found by its name, from a finished result."""
+    new = Measure(*fields, **named)
+    MEASURES[new.name] = new
+    return new
+
+
+@dataclass(eq=False, slots=True)
+class Estimate:
+    """One measure at one point per group or, for a curve, at any number of points.
+
+    The standard error comes from the statistic's influence, or else from `std_error`. With
+    neither, the note points to `bootstrap=`.
+    """
+
+    measure: Measure
+    method: str
+    statistic: Statistic
+    undefined: Sequence[Note] = ()  # the first that applies makes the point null
+    remarks: Sequence[Note] = ()
+    std_error: Floats | None = None
+    group: Ints | None = None  # for a curve, each point's group, ascending
+    columns: Mapping[str, Any] = field(default_factory=dict)  # such as the curve's axis
+    # For a curve with equally many points in each group: the influence at the j-th, on demand.
+    influence_at: Callable[[int], Floats] | None = None
+    is_distance: bool = False  # of a fitted curve from the diagonal: see `may_be_no_distance`
+    needs_follow_up: bool | None = None  # to the end of the window; by default as the metric says
+
+    # The core fills in the rest.
+    interval: tuple[Floats, Floats] | None = None
+    p_value: Floats | None = None
+    difference: "Estimate | None" = None  # from the reference
+
+    @property
+    def value(self) -> Floats:
+        return self.statistic.value
+
+    @property
+    def is_undefined(self) -> np.ndarray:
+        """For each point, whether it is null."""
+        return np.isnan(self.value)

@@ -1,0 +1,103 @@
+"""Run a metric on one window, for the data or for a resample."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from survacc.data.cohort import Cohort
+from survacc.data.notes import Note
+from survacc.data.scores import Scores
+from survacc.data.window import Window
+from survacc.inference.estimate import Estimate
+from survacc.inference.metric import Metric
+from survacc.numerics.arrays import Floats
+from survacc.numerics.statistic import Statistic
+from survacc.numerics.threads import task_map
+
+_PAST_FOLLOW_UP = "the window ends after the last follow-up"
+
+
+def estimates_of(
+    metric: Metric, window: Window, scores: Scores, influence: bool, horizons: Floats
+) -> Iterator[Estimate]:
+    """The metric's estimates, null where undefined; or its integrands, summed over the repeats."""
+    cohort = window.cohort
+    empty = [] if cohort.once.is_filled else [Note("no one is at risk", cohort.sizes == 0)]
+    is_late = window.has_end and bool(window.is_past_follow_up.any())
+    if metric.integrated:
+        found = metric.integrand(window, scores, influence, horizons)
+    else:
+        found = metric.estimate(window, scores, influence)
+    for estimate in found:
+        undefined, remarks, needs = [*empty], [*window.remarks], estimate.needs_follow_up
+        if is_late and (metric.needs_follow_up if needs is None else needs):
+            undefined.append(Note(_PAST_FOLLOW_UP, window.is_past_follow_up))
+        elif is_late:
+            ends = map(cohort.axis.text, cohort.known_until)
+            texts = np.array([f"follow-up ends at {end}, before the window does" for end in ends])
+            remarks.append(Note(texts, window.is_past_follow_up))
+        _blank(estimate, [*undefined, *window.undefined], remarks)
+        yield _summed(estimate, cohort) if metric.integrated else estimate
+
+
+def added(one: Estimate, other: Estimate) -> Estimate:
+    """The sum of two terms of an integral."""
+    return replace(
+        one,
+        statistic=one.statistic + other.statistic,
+        undefined=_merged([*one.undefined, *other.undefined]),
+        remarks=_merged([*one.remarks, *other.remarks]),
+    )
+
+
+def averaged(metric: Metric, sums: Sequence[Estimate]) -> Estimate:
+    estimate = metric.average(sums)
+    _blank(estimate, (), ())
+    return estimate
+
+
+def pointwise_std_error(
+    cohort: Cohort, influence_at: Callable[[int], Floats], n_points: int
+) -> Floats:
+    """Along a curve with equally many points in each group, with the memory of one influence."""
+    errors = task_map(
+        lambda j: cohort.std_error(influence_at(j)), range(n_points), rows=len(cohort)
+    )
+    return np.column_stack(list(errors)).ravel()
+
+
+def _blank(estimate: Estimate, undefined: Sequence[Note], remarks: Sequence[Note]) -> None:
+    """Set the estimate to NaN where it is undefined, given further notes on its groups."""
+    statistic, group = estimate.statistic, estimate.group
+    reasons = [note.take(group) for note in undefined] + [*estimate.undefined]
+    reasons.append(Note("the estimate is not finite", ~np.isfinite(statistic.value)))
+    estimate.undefined = [note for note in reasons if note.applies]
+    if remarks:
+        estimate.remarks = [*(note.take(group) for note in remarks), *estimate.remarks]
+    for note in estimate.undefined:
+        value = np.where(note.where, np.nan, estimate.value)
+        estimate.statistic = Statistic(value, statistic.influence, statistic.sizes)
+
+
+def _summed(estimate: Estimate, cohort: Cohort) -> Estimate:
+    def anywhere(notes: Sequence[Note], prefix: str = "") -> list[Note]:
+        shape = cohort.repeats, cohort.once.n_groups
+        return [
+            Note(f"{prefix}{text}", np.broadcast_to(where, cohort.n_groups).reshape(shape).any(0))
+            for text, where in notes
+        ]
+
+    return replace(
+        estimate,
+        statistic=estimate.statistic.summed(cohort.repeats),
+        undefined=anywhere(estimate.undefined, "at one horizon, "),
+        remarks=anywhere(estimate.remarks),
+    )
+
+
+def _merged(notes: Sequence[Note]) -> list[Note]:
+    merged: dict[str, np.ndarray | bool] = {}
+    for text, where in notes:
+        merged[str(text)] = merged.get(str(text), False) | where
+    return [Note(text, where) for text, where in merged.items()]

@@ -1,1 +1,0 @@
-"""From what users pass (columns, times, predictions) to checked, sorted arrays."""

@@ -1,0 +1,1 @@
+"""A module or folder per metric: what it needs and refuses, its arithmetic and its kernels."""

@@ -1,0 +1,68 @@
+"""The cumulative/dynamic AUC under each weighting, and its average over horizons."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal, TypeAlias, get_args
+
+import numpy as np
+
+from survacc.data.censoring.weights import OneCurve
+from survacc.data.columns import check_choice
+from survacc.data.notes import Note
+from survacc.data.scores import Scores
+from survacc.data.window import Window
+from survacc.inference.estimate import Estimate, measure
+from survacc.inference.metric import Metric
+from survacc.metrics.auc.all_pairs import share_of_all_pairs
+from survacc.metrics.pairs.ordered import OrderedPairs
+from survacc.numerics.arrays import Floats
+from survacc.numerics.statistic import Statistic
+
+Method: TypeAlias = Literal["ipcw", "model", "imputed"]
+
+AUC = measure("auc", "AUC", "logit", guide=0.5)
+NO_CASE = "no case: no one has the event in the window"
+NO_CONTROL = "no control: no one is event-free at the end of the window"
+
+
+class Auc(Metric):
+    verb = "auc"
+
+    def __init__(self, method: Method = "ipcw", integrated: bool = False) -> None:
+        check_choice(method, "method", get_args(Method))
+        check_choice(integrated, "integrated", (False, True))
+        self.method, self.model_weights, self.integrated = method, method != "ipcw", integrated
+
+    def estimate(self, window: Window, scores: Scores, influence: bool) -> list[Estimate]:
+        cohort, weighting, by_row = window.cohort, window.weighting, None
+        if self.method == "model":
+            pairs = OrderedPairs(cohort, scores, weighting.cases, weighting.controls, influence)
+            value, possible = pairs.earned / pairs.possible, pairs.possible
+            if influence:
+                by_row = pairs.surplus(value)
+                by_row /= cohort.per_row(possible)
+        else:
+            value, possible, derivative = share_of_all_pairs(weighting, scores, influence)
+            by_row = weighting.influence(derivative) if influence else None
+        lacks_control = possible == 0
+        if self.model_weights:
+            lacks_control |= window.stops == cohort.bounds[1:]
+        undefined = [Note(NO_CASE, window.n_events == 0), Note(NO_CONTROL, lacks_control)]
+        return [
+            Estimate(AUC, self.method, Statistic(value, by_row, cohort.sizes).share(), undefined)
+        ]
+
+    def integrand(
+        self, window: Window, scores: Scores, influence: bool, horizons: Floats
+    ) -> list[Estimate]:
+        """Each AUC times the risk that was gained since the horizon before, and that risk."""
+        [auc] = self.estimate(window, scores, influence)
+        weighting, place = window.weighting, horizons.searchsorted(window.horizon)
+        if self.model_weights or not window.censoring.keeps_total:
+            weighting = OneCurve().weighting(window.cohort, window.stops)
+        earlier = Window(window.cohort, window.landmark, np.where(place, horizons[place - 1], -1.0))
+        gained = weighting.mean(weighting.cases * ~earlier.is_inside, influence)
+        return [replace(auc, statistic=auc.statistic * gained), Estimate(AUC, self.method, gained)]
+
+    def average(self, sums: Sequence[Estimate]) -> Estimate:
+        return replace(sums[0], statistic=(sums[0].statistic / sums[1].statistic).share())

@@ -1,0 +1,1 @@
+"""Concordance, by each of its methods."""

@@ -1,0 +1,1 @@
+"""The incident/dynamic AUC: raw, smoothed, and implied by a log hazard ratio."""

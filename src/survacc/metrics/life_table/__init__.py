@@ -1,0 +1,1 @@
+"""Kaplan-Meier and Aalen-Johansen curves, and a spline through them."""

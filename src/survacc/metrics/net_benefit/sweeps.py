@@ -1,0 +1,131 @@
+"""Net benefit P (F - (1 - F) odds): P is the share who are treated, and F their observed risk.
+
+Rows are sorted by group, time and status, and row i is treated at the first `reach[i]` of some
+ascending thresholds. F is built backwards in time. With M the mass of the treated from row i on,
+
+    F_i = F_{i+1} + (mass_i / M) (is_case_i - F_{i+1}),
+
+except that a row censored in the window (`is_lost`) only adds to M. With the weights as masses this
+is the Aalen-Johansen risk of the treated. With known censoring weights it is their weighted mean.
+"""
+
+import numpy as np
+
+from survacc.numerics.arrays import Bools, Floats, Ints
+from survacc.numerics.compiled import kernel, span
+
+
+@kernel
+def count_exceeded(edges: Floats, risk: Floats, reach: Ints) -> None:
+    """How many of the ascending edges lie below each risk, by bisection without branches."""
+    for i in range(len(risk)):
+        low, size = 0, len(edges)
+        while size > 1:
+            half = size // 2
+            low += half * (edges[np.uint64(low + half - 1)] < risk[i])
+            size -= half
+        reach[i] = low + (edges[np.uint64(low)] < risk[i])
+
+
+@kernel
+def curve(
+    bounds: Ints,
+    reach: Ints,
+    weight: Floats,
+    mass: Floats,
+    is_case: Bools,
+    is_lost: Bools,
+    odds: Floats,
+    with_errors: bool,
+    benefit: Floats,
+    std_error: Floats,
+) -> None:
+    """Per group and threshold, net benefit and its standard error for independent rows.
+
+    Net benefit is NaN where the last of the treated is lost. With I the influence on F, each step
+    turns I_k into (1 - h) I_k - c mass_k, so the sums that the variance needs follow from their own
+    last values, and one sweep serves all thresholds.
+    """
+    size = len(odds)
+    for g in range(len(bounds) - 1):
+        total, risk = np.zeros(size), np.zeros(size)
+        mm, mw, im = np.zeros(size), np.zeros(size), np.zeros(size)
+        iw, ii = np.zeros(size), np.zeros(size)
+        treated, squares = np.zeros(size + 1), np.zeros(size + 1)
+        is_open, seen, least = np.zeros(size, np.bool_), 0, size
+        for i in span(bounds[g], bounds[g + 1]):
+            treated[reach[i]] += weight[i]
+            squares[reach[i]] += weight[i] ** 2
+            least = min(least, reach[i])
+        # Everyone is treated at the thresholds up to this one, so it stands for them.
+        first = max(least - 1, 0)
+        for i in range(bounds[g + 1] - 1, bounds[g] - 1, -1):
+            m, w, case = mass[i], weight[i], 1.0 * is_case[i]
+            if m == 0:
+                continue
+            while seen < reach[i]:
+                is_open[seen] = is_lost[i]
+                seen += 1
+            if with_errors and not is_lost[i]:
+                for j in span(first, reach[i]):
+                    reciprocal = 1 / (total[j] + m)
+                    rise, keep = m * reciprocal * (case - risk[j]), total[j] * reciprocal
+                    c, own = rise * reciprocal, rise * keep
+                    ii[j] = keep * (keep * ii[j] - 2 * c * im[j]) + c * c * mm[j] + own * own
+                    im[j] = keep * im[j] - c * mm[j] + own * m
+                    iw[j] = keep * iw[j] - c * mw[j] + own * w
+            if not is_lost[i]:
+                for j in span(first, reach[i]):
+                    risk[j] += m * (1 / (total[j] + m)) * (case - risk[j])
+            for j in span(first, reach[i]):
+                total[j] += m
+                mm[j] += m * m
+                mw[j] += m * w
+
+        for j in range(size - 1, -1, -1):
+            treated[j] += treated[j + 1]
+            squares[j] += squares[j + 1]
+        for j in range(size):
+            k, share = max(j, first), treated[j + 1] / treated[0]
+            gain = risk[k] - (1 - risk[k]) * odds[j]
+            is_unknown = is_open[k] or (share > 0 and total[k] == 0)
+            benefit[g, j] = np.nan if is_unknown else share * gain + 0.0
+            by_risk, by_share = share * (1 + odds[j]), gain / treated[0]
+            of_share = (1 - share) ** 2 * squares[j + 1] + share**2 * (squares[0] - squares[j + 1])
+            variance = by_risk * (by_risk * ii[k] + 2 * by_share * (1 - share) * iw[k])
+            std_error[g, j] = np.sqrt(max(variance + by_share**2 * of_share, 0.0))
+
+
+@kernel
+def influence_on(
+    bounds: Ints,
+    reach: Ints,
+    weight: Floats,
+    mass: Floats,
+    is_case: Bools,
+    is_lost: Bools,
+    j: int,
+    odds: float,
+    influence: Floats,
+) -> None:
+    """Each row's influence at the j-th threshold."""
+    hazard = np.zeros(len(influence))
+    for g in range(len(bounds) - 1):
+        start, total, risk, treated, everyone = bounds[g], 0.0, 0.0, 0.0, 0.0
+        for i in range(bounds[g + 1] - 1, start - 1, -1):
+            m = mass[i] * (reach[i] > j)
+            total += m
+            treated += weight[i] * (reach[i] > j)
+            everyone += weight[i]
+            step = (m > 0) * (1 - is_lost[i]) / (total if total else 1.0)
+            hazard[i], influence[i] = m * step, (is_case[i] - risk) * step
+            risk = risk * (1 - m * step) + m * step * is_case[i]
+        share = treated / everyone
+        by_risk, by_share = share * (1 + odds), (risk - (1 - risk) * odds) / everyone
+        survival, diluted = 1.0, 0.0
+        for i in range(start, bounds[g + 1]):
+            own, is_treated = survival * influence[i], reach[i] > j
+            diluted += own * hazard[i]
+            survival *= 1 - hazard[i]
+            of_risk = is_treated * mass[i] * (own - diluted)
+            influence[i] = by_risk * of_risk + by_share * weight[i] * (is_treated - share)

@@ -1,0 +1,144 @@
+"""Sums over the pairs (i, j) in which i leaves the risk set first and j is at risk then.
+
+A pair weighs first[i] * second[j], and earns 1 if i has the higher rank and 1/2 for a tie. Rows
+are sorted by group, time and status; those of equal time and status leave together and are no
+pair. Under delayed entry, the k-th row to enter is at risk from position `entry_positions[k]` on,
+and has `entry_ranks[k]` and the second weight `entry_weights[k]`. Without it these are empty.
+
+A call covers the positions from `low` to `high`, which must not divide rows that leave together.
+Calls on different stretches can run side by side, each with a tree of its own.
+"""
+
+import numpy as np
+
+from survacc.numerics.arrays import Floats, Ints
+from survacc.numerics.compiled import kernel
+from survacc.numerics.tree import (
+    LOOKAHEAD,
+    tree_add,
+    tree_below,
+    tree_build,
+    tree_clear,
+    tree_fill,
+    tree_prefetch,
+)
+
+
+@kernel
+def sweep_later(
+    bounds: Ints,
+    time: Floats,
+    status: Ints,
+    entry_positions: Ints,
+    entry_ranks: Ints,
+    entry_weights: np.ndarray,
+    ranks: Ints,
+    first: np.ndarray,
+    second: np.ndarray,
+    low: int,
+    high: int,
+    tree: np.ndarray,
+    earned: Floats,
+    possible: Floats,
+    row_earned: Floats,
+    row_possible: Floats,
+) -> None:
+    """Per group, the weight that pairs earn and all their weight.
+
+    Unless `row_earned` is empty, also the same two sums over j for each row i. The sweep runs
+    back in time, with the tree holding everyone who outlasts the current row.
+    """
+    for g in range(len(bounds) - 1):
+        start, stop = bounds[g], bounds[g + 1]
+        if stop <= low or start >= high:
+            continue
+        top = tree_clear(tree, ranks[start:stop])
+        added, k = min(stop, high), min(stop, len(entry_ranks)) - 1
+        present = stop - added
+        at_risk = group_earned = group_possible = 0.0
+        if present:
+            while k >= start and entry_positions[k] >= added:
+                present -= 1
+                k -= 1
+            tree_fill(tree, ranks[added:stop], second[added:stop], 1)
+            tree_fill(tree, entry_ranks[k + 1 : stop], entry_weights[k + 1 : stop], -1)
+            at_risk = tree_build(tree, top)
+        for position in range(added - 1, max(start, low) - 1, -1):
+            i, after = np.uint64(position), np.uint64(position + 1)
+            tree_prefetch(tree, top, ranks[np.uint64(max(position - LOOKAHEAD, start))])
+            if position + 1 < stop and (time[i] != time[after] or status[i] != status[after]):
+                while added > position + 1:
+                    added -= 1
+                    j = np.uint64(added)
+                    tree_add(tree, top, ranks[j], second[j])
+                    at_risk += second[j]
+                    present += 1
+                while k >= start and entry_positions[np.uint64(k)] > position:
+                    tree_prefetch(tree, top, entry_ranks[np.uint64(max(k - LOOKAHEAD, start))])
+                    j = np.uint64(k)
+                    leaving = float(entry_weights[j])  # a count is unsigned
+                    tree_add(tree, top, entry_ranks[j], -leaving)
+                    at_risk -= leaving
+                    present -= 1
+                    k -= 1
+            # Taking weights out leaves round-off, which must not pass for a partner.
+            own = first[i] if present else 0.0
+            own_earned, own_possible = own * tree_below(tree, top, ranks[i]), own * at_risk
+            group_earned += own_earned
+            group_possible += own_possible
+            if len(row_earned):
+                row_earned[i], row_possible[i] = own_earned, own_possible
+        earned[g], possible[g] = group_earned, group_possible
+
+
+@kernel
+def sweep_earlier(
+    bounds: Ints,
+    time: Floats,
+    status: Ints,
+    entry_positions: Ints,
+    entry_ranks: Ints,
+    entry_weights: np.ndarray,
+    ranks: Ints,
+    first: np.ndarray,
+    second: np.ndarray,
+    low: int,
+    high: int,
+    tree: np.ndarray,
+    share: Floats,
+    surplus: Floats,
+    before_entry: Floats,
+) -> None:
+    """Add to `surplus[j]` the sum over i of pair weight * (what the pair earns - `share[g]`).
+
+    The sweep runs forward in time, with the tree holding everyone who has left. What the k-th row
+    to enter would have collected before it did is taken back by adding `before_entry[k]`.
+    """
+    k = 0
+    while k < len(entry_ranks) and entry_positions[k] < low:
+        k += 1
+    for g in range(len(bounds) - 1):
+        start, stop = bounds[g], bounds[g + 1]
+        if stop <= low or start >= high:
+            continue
+        top = tree_clear(tree, ranks[start:stop])
+        added, departed, spare = max(start, low), 0.0, 1 - share[g]
+        if added > start:
+            tree_fill(tree, ranks[start:added], first[start:added], 1)
+            departed = tree_build(tree, top)
+        for position in range(added, min(stop, high)):
+            j, before = np.uint64(position), np.uint64(position - 1)
+            tree_prefetch(tree, top, ranks[np.uint64(min(position + LOOKAHEAD, stop - 1))])
+            if position > start and (time[j] != time[before] or status[j] != status[before]):
+                while added < position:
+                    i = np.uint64(added)
+                    tree_add(tree, top, ranks[i], first[i])
+                    departed += first[i]
+                    added += 1
+            while k < len(entry_ranks) and entry_positions[np.uint64(k)] <= position:
+                tree_prefetch(tree, top, entry_ranks[np.uint64(min(k + LOOKAHEAD, stop - 1))])
+                i = np.uint64(k)
+                below = tree_below(tree, top, entry_ranks[i])
+                before_entry[i] = entry_weights[i] * (below - spare * departed)
+                k += 1
+            surplus[j] += second[j] * (spare * departed - tree_below(tree, top, ranks[j]))

@@ -1,0 +1,136 @@
+"""The Brier score and its relatives: plain, scaled, and averaged over horizons."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal, TypeAlias, get_args
+
+import numpy as np
+
+from survacc.data.columns import check_choice
+from survacc.data.notes import Note
+from survacc.data.scores import Scores
+from survacc.data.window import Window
+from survacc.inference.estimate import Estimate, measure
+from survacc.inference.intervals import NEGLIGIBLE
+from survacc.inference.metric import Metric
+from survacc.numerics.arrays import Floats
+from survacc.numerics.compiled import kernel
+from survacc.numerics.statistic import Statistic
+from survacc.numerics.threads import in_slices
+
+Method: TypeAlias = Literal["ipcw", "model", "imputed"]
+Loss: TypeAlias = Literal["squared", "absolute", "log"]
+
+_ERRORS = {
+    "squared": measure("brier_score", "Brier score", "logit"),
+    "absolute": measure("absolute_error", "Absolute error", "logit"),
+    "log": measure("log_loss", "Log loss"),
+}
+_SCALED = {
+    "squared": measure("scaled_brier_score", "Scaled Brier score", guide=0),
+    "absolute": measure("scaled_absolute_error", "Scaled absolute error", guide=0),
+    "log": measure("scaled_log_loss", "Scaled log loss", guide=0),
+}
+_INFINITE = "the log loss is infinite: an outcome had been given probability 0"
+_NO_NULL_ERROR = "everyone has the same outcome, so the average risk makes no error to scale by"
+
+
+class PredictionError(Metric):
+    verb = "prediction_error"
+    reads = "probabilities"
+
+    def __init__(
+        self,
+        method: Method = "ipcw",
+        loss: Loss = "squared",
+        scaled: bool = False,
+        integrated: bool = False,
+    ) -> None:
+        check_choice(method, "method", get_args(Method))
+        check_choice(loss, "loss", get_args(Loss))
+        check_choice(scaled, "scaled", (False, True))
+        check_choice(integrated, "integrated", (False, True))
+        self.method, self.loss, self.scaled = method, loss, scaled
+        self.model_weights, self.integrated = method != "ipcw", integrated
+
+    def estimate(self, window: Window, scores: Scores, influence: bool) -> list[Estimate]:
+        return [self.average(self.errors(window, scores, influence))]
+
+    def integrand(
+        self, window: Window, scores: Scores, influence: bool, horizons: Floats
+    ) -> list[Estimate]:
+        """The trapezoid rule gives each horizon half of the way to either neighbour."""
+        edges, place = np.pad(horizons, 1, "edge"), horizons.searchsorted(window.horizon)
+        share = (edges[place + 2] - edges[place]) / (2 * (horizons[-1] - horizons[0]))
+        errors = self.errors(window, scores, influence)
+        return [replace(error, statistic=share * error.statistic) for error in errors]
+
+    def average(self, sums: Sequence[Estimate]) -> Estimate:
+        if not self.scaled:
+            return sums[0]
+        error, null = sums
+        return replace(
+            error,
+            measure=_SCALED[self.loss],
+            statistic=1 - error.statistic / null.statistic,
+            undefined=[*error.undefined, Note(_NO_NULL_ERROR, null.value == 0)],
+        )
+
+    def errors(self, window: Window, scores: Scores, influence: bool) -> list[Estimate]:
+        """The prediction's error and, if it is to be scaled, that of the cohort's average risk."""
+        weighting, measure = window.weighting, _ERRORS[self.loss]
+        if self.loss == "log":
+            error = weighting.mean(_log_losses(window, scores), influence)
+        else:
+            terms = np.empty(len(window.cohort))
+            rows = weighting.mass, weighting.case_share, scores.as_given, terms
+            options = self.loss == "squared", scores.is_survival
+            in_slices(lambda part: _losses(*options, *(x[part] for x in rows)), len(terms))
+            error = weighting.mean(terms, influence)
+            error = error.share() if window.censoring.keeps_total else error
+        errors = [Estimate(measure, self.method, error, [Note(_INFINITE, np.isinf(error.value))])]
+        if self.scaled:
+            errors.append(Estimate(measure, self.method, self._null_error(window, influence)))
+        return errors
+
+    def _null_error(self, window: Window, influence: bool) -> Statistic:
+        weighting = window.weighting
+        cases = weighting.mean(weighting.cases, influence)
+        controls = weighting.mean(weighting.controls, influence)
+        risk = cases / (cases + controls)
+        if self.loss == "log":
+            null = -1.0 * (cases * risk.log() + controls * (1 - risk).log())
+        else:
+            null = (1.0 if self.loss == "squared" else 2.0) * (controls * risk)
+        # Round-off in a flat curve can make a tiny part of a case out of one who was censored.
+        is_uniform = cases.value * controls.value < NEGLIGIBLE
+        if null.influence is not None and is_uniform.any():
+            np.nan_to_num(null.influence, copy=False)
+        return replace(null, value=np.where(is_uniform, 0.0, null.value))
+
+
+@kernel
+def _losses(
+    is_squared: bool,
+    is_survival: bool,
+    mass: Floats,
+    case_share: np.ndarray,
+    given: Floats,
+    out: Floats,
+) -> None:
+    """mass * (share * loss(1 - risk) + (1 - share) * loss(risk))."""
+    for i in range(len(out)):
+        share, risk = 1.0 * case_share[i], 1 - given[i] if is_survival else given[i]
+        if is_squared:
+            out[i] = mass[i] * ((share - risk) ** 2 + share * (1 - share))
+        else:
+            out[i] = mass[i] * (share * (1 - risk) + (1 - share) * risk)
+
+
+def _log_losses(window: Window, scores: Scores) -> Floats:
+    """An outcome of no weight costs nothing, even if it was given no chance."""
+    cases = window.weighting.cases
+    controls = window.weighting.mass - cases
+    terms: Floats = -cases * np.log(np.where(cases > 0, scores.risk, 1.0))
+    terms -= controls * np.log(np.where(controls > 0, scores.survival, 1.0))
+    return terms

@@ -1,0 +1,1 @@
+"""Sensitivity, specificity and predictive values."""

@@ -1,0 +1,151 @@
+"""Sensitivity, specificity and predictive values at each threshold."""
+
+from typing import ClassVar
+
+import numpy as np
+import polars as pl
+
+from survacc.data.notes import Note
+from survacc.data.scores import Scores
+from survacc.data.times import Numbers, parse_numbers
+from survacc.data.weighting import Weighting
+from survacc.data.window import Window
+from survacc.errors import InputError
+from survacc.inference.estimate import Estimate, measure
+from survacc.inference.estimating import pointwise_std_error
+from survacc.inference.metric import Arguments, Metric
+from survacc.metrics.auc.estimate import NO_CASE, NO_CONTROL
+from survacc.metrics.levels import Levels
+from survacc.metrics.roc.sweeps import N_TERMS, factor, shares, side_errors
+from survacc.numerics.arrays import Floats, Ints
+from survacc.numerics.searching import search_each
+from survacc.numerics.statistic import Statistic
+from survacc.numerics.sums import take
+from survacc.numerics.threads import thread_map
+
+_ROC = measure("roc", "ROC curve", "logit")
+_REASONS = (
+    NO_CASE,
+    NO_CONTROL,
+    "no ppv: no case or control is above the threshold",
+    "no npv: every case and control is above the threshold",
+)
+
+
+class Roc(Metric):
+    verb = "roc"
+    refuses: ClassVar = {
+        "reference": "each prediction has thresholds of its own. Compare the areas with `auc`, or "
+        "decisions at one risk with `net_benefit`."
+    }
+    reads = "scores"
+    wide = ("sensitivity", "specificity", "ppv", "npv")
+
+    def __init__(self, thresholds: Numbers | None) -> None:
+        self.columns = {"threshold": pl.Float64}
+        self._thresholds = None if thresholds is None else parse_numbers(thresholds, "thresholds")
+        self.n_points = 1 if self._thresholds is None else len(self._thresholds)
+
+    def check(self, given: Arguments) -> None:
+        chosen = np.empty(0) if self._thresholds is None else self._thresholds
+        if given.survival is not None and len(
+            wrong := chosen[(abs(chosen) > 1) & np.isfinite(chosen)]
+        ):
+            raise InputError(
+                "With `survival=`, `thresholds` are risks (1 - survival), from 0 to 1, got "
+                f"{wrong[0]:g}."
+            )
+
+    def estimate(self, window: Window, scores: Scores, influence: bool) -> list[Estimate]:
+        cohort, weighting, levels = window.cohort, window.weighting, Levels(window.cohort, scores)
+        if self.original is None:
+            group, axis = _points(window, scores, levels, self._thresholds)
+        else:
+            assert self.original.group is not None
+            group, axis = self.original.group, dict(self.original.columns)
+        cuts = np.minimum(axis["cut"].astype(np.int64), levels.sizes[group])
+        points = levels.bounds[group] + group + cuts
+
+        values = np.empty((4, len(levels) + cohort.n_groups))
+        shares(levels.bounds, levels.sum(weighting.cases), levels.sum(weighting.controls), values)
+        values = values.take(points, axis=1)
+        errors: list[Floats | None] = [None] * 4
+        if influence and not cohort.has_clusters:
+            errors = list(_std_errors(window, levels).take(points, axis=1))
+        elif influence and self._thresholds is not None:
+            cuts = cuts.reshape(cohort.n_groups, -1)
+            errors = [_clustered_error(weighting, scores.ranks, cuts, which) for which in range(4)]
+
+        return [
+            Estimate(_ROC, "ipcw", Statistic(x), [Note(why, np.isnan(x))], (), error, group, axis)
+            for x, error, why in zip(values, errors, _REASONS, strict=True)
+        ]
+
+
+def _points(
+    window: Window, scores: Scores, levels: Levels, thresholds: Floats | None
+) -> tuple[Ints, dict[str, Floats]]:
+    """Each point's group, its threshold, and its cut: the number of levels that are negative."""
+    n_groups, risks = window.cohort.n_groups, take(scores.risk, levels.examples)
+    if thresholds is not None:
+        ascending, position = np.unique(thresholds, return_inverse=True)
+        passed = search_each(levels.bounds, risks, scores.edges(ascending))
+        cuts = (passed - levels.bounds[:-1, None])[:, position].ravel()
+        group = np.arange(n_groups).repeat(len(thresholds))
+        return group, {"threshold": np.tile(thresholds, n_groups), "cut": 1.0 * cuts}
+
+    group = np.arange(n_groups).repeat(levels.sizes + 1)
+    firsts = levels.bounds[:-1] + np.arange(n_groups)
+    axis = {
+        "threshold": np.insert(risks, levels.bounds[:-1], -np.inf),
+        "cut": np.arange(len(group), dtype=np.float64) - firsts[group],
+    }
+    if window.undefined:
+        # A curve that stops short has no values to serve as thresholds.
+        is_kept = ~np.any([np.asarray(where)[group] for _, where in window.undefined], axis=0)
+        is_kept[firsts] = True
+        return group[is_kept], {name: values[is_kept] for name, values in axis.items()}
+    return group, axis
+
+
+def _std_errors(window: Window, levels: Levels) -> Floats:
+    """Of the four shares at every cut, for independent rows."""
+    cohort, weighting = window.cohort, window.weighting
+    slots = np.append(0, levels.sum(np.sign(weighting.mass)).cumsum()).astype(np.int32)
+    terms = np.empty((slots[-1], N_TERMS))
+    at_risk, squares = np.empty((2, cohort.sizes.max() + 1))
+    factor(
+        cohort.bounds,
+        cohort.bounds[:-1] if weighting.add_censoring is None else window.stops,
+        cohort.status,
+        cohort.weight,
+        weighting.mass,
+        window.is_case,
+        levels.of_row,
+        slots.copy(),
+        terms,
+        at_risk,
+        squares,
+    )
+    errors = np.empty((4, len(levels) + cohort.n_groups))
+
+    def sweep(side: int) -> None:
+        side_errors(levels.bounds, slots, terms, side, errors[side], errors[2 + side])
+
+    list(thread_map(sweep, range(2), rows=len(cohort)))
+    return errors
+
+
+def _clustered_error(weighting: Weighting, ranks: Ints, cuts: Ints, which: int) -> Floats:
+    """Of one share at a few cuts per group, for subjects with several rows."""
+    cohort, side = weighting.cohort, which % 2
+    is_wanted = weighting.case_share != side
+
+    def influence_at(j: int) -> Floats:
+        is_on_side = (ranks < cohort.per_row(cuts[:, j])) == side
+        among = is_wanted if which < 2 else is_on_side
+        influence = weighting.share(is_wanted & is_on_side, among, influence=True).influence
+        assert influence is not None
+        return influence
+
+    return pointwise_std_error(cohort, influence_at, cuts.shape[1])

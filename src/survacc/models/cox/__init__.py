@@ -1,0 +1,1 @@
+"""The Cox model: its partial likelihood, its fit, and what it predicts."""

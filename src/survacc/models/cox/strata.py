@@ -1,0 +1,69 @@
+"""The strata of a fitted model, and which of them a new row belongs to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from survacc.data.columns import Column
+from survacc.data.groups import Groups
+from survacc.data.keys import Key, exact_keys
+from survacc.errors import InputError
+from survacc.numerics.arrays import Ints
+from survacc.numerics.caching import cached
+
+
+@dataclass(frozen=True)
+class Strata:
+    """The columns, and each stratum's values in them. The fields' names are those of the format."""
+
+    names: Sequence[str]
+    columns: Sequence[Column]
+    keys: Sequence[tuple[Key, ...]]
+    as_in_0_1: bool = False  # which rounded Decimals to floats, and times to microseconds
+
+    @classmethod
+    def of(cls, named: Sequence[tuple[str, Column]], values: Sequence[pl.Series]) -> "Strata":
+        """`values` hold one row for each stratum, in order."""
+        columns = [
+            name if isinstance(given, pl.Expr) and given.meta.is_column() else given
+            for name, given in named
+        ]
+        return cls([name for name, _ in named], columns, _rows(values))
+
+    def find(self, values: Sequence[pl.Series]) -> Ints:
+        """Each row's stratum, or -1 where a value is null."""
+        groups = Groups.of(values)
+        assert groups.codes is not None
+        examples = groups.examples()
+        distinct = [series.gather(examples) for series in values]
+        keys = _rows(list(map(_rounded, distinct)) if self.as_in_0_1 else distinct)
+        for row, key in enumerate(keys):
+            if key not in self._numbers and None not in key:
+                raise InputError(
+                    f"The model has no baseline hazard for {label(self.names, distinct, row)}, "
+                    "which was not in its training rows. Filter such rows out, or use `risk_score`."
+                )
+        numbers = np.array([self._numbers.get(key, -1) for key in keys], dtype=np.int32)
+        return numbers.take(groups.codes)
+
+    @cached
+    def _numbers(self) -> dict[tuple[Key, ...], int]:
+        return {key: number for number, key in enumerate(self.keys)}
+
+
+def label(names: Sequence[str], values: Sequence[pl.Series], row: int) -> str:
+    """One row's stratum, for a message."""
+    shown = [(s.cast(pl.String) if s.dtype == pl.Datetime else s)[row] for s in values]
+    return "the stratum " + ", ".join(f"{n} = {v!r}" for n, v in zip(names, shown, strict=True))
+
+
+def _rows(values: Sequence[pl.Series]) -> list[tuple[Key, ...]]:
+    return list(zip(*map(exact_keys, values), strict=True))
+
+
+def _rounded(series: pl.Series) -> pl.Series:
+    if series.dtype == pl.Decimal:
+        return series.cast(pl.String).cast(pl.Float64)
+    return pl.Series(series.to_list()) if series.dtype.is_temporal() else series

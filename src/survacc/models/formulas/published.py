@@ -1,0 +1,181 @@
+"""A model known only by its formula and coefficients, with no training rows to learn from."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import polars as pl
+from patsy import Treatment
+
+from survacc.data.keys import exact_keys
+from survacc.errors import InputError
+from survacc.models.formulas.code import compile_factor
+from survacc.models.formulas.design import Design, complete_rows, covariate_columns
+from survacc.models.formulas.factors import TEXT_TO_NUMBERS, Factor, first_few, is_text
+from survacc.models.formulas.parsing import parse
+from survacc.numerics.arrays import Floats
+
+# Stand-ins for a reference level that no coefficient names.
+_UNNAMED: tuple[Any, ...] = ("\0reference", -np.inf)
+
+
+@dataclass(frozen=True)
+class PublishedModel:
+    """A design built from a schema, and one coefficient for each of its terms."""
+
+    design: Design
+    coefficients: Floats
+    intercept: float
+
+    @classmethod
+    def read(
+        cls,
+        formula: str,
+        values: Sequence[float],
+        names: Sequence[str] | None,
+        schema: Mapping[str, pl.DataType],
+    ) -> "PublishedModel":
+        """Match coefficients with terms: by name, or else in the order written."""
+        columns = covariate_columns(formula, schema)
+        if not columns:
+            raise InputError(f"The formula {formula!r} has no terms.")
+        frame = pl.DataFrame([_made_up(name, schema[name]) for name in columns])
+        factors = [_factor(text, frame, names) for text in parse(formula).factors]
+        design = Design.of(formula, factors, intercept=False)
+        if names is not None:
+            ordered = _by_name(design.terms, names, values)
+            return cls(design, np.array(ordered[:-1], dtype=np.float64), ordered[-1])
+        if len(values) != len(design.terms):
+            raise InputError(
+                f"`coefficients` has {len(values)} value(s), and the formula has "
+                f"{len(design.terms)} term(s): {list(design.terms)}."
+            )
+        return cls(design, np.array(values, dtype=np.float64), 0.0)
+
+    @property
+    def open_factors(self) -> list[Factor]:
+        """The categories whose reference level must be found among all the rows."""
+        return [f for f in self.design.factors if set(f.levels or ()) & set(_UNNAMED)]
+
+    def score(self, frame: pl.DataFrame) -> pl.Series:
+        """The linear predictor."""
+        levels = {factor.text: _with_reference(factor, frame) for factor in self.open_factors}
+        design, centre = self.design.with_levels(levels), np.zeros(len(self.coefficients))
+        return design.linear_predictor(frame, self.coefficients, centre) + self.intercept
+
+
+def _made_up(name: str, dtype: pl.DataType) -> pl.Series:
+    """Rows on which a factor can show its shape."""
+    if isinstance(dtype, pl.Enum):
+        return pl.Series(name, [*dtype.categories, None][:1] * 4, dtype)
+    if is_text(dtype):
+        return pl.Series(name, list("abcd"))
+    return pl.Series(
+        name, [False, True] * 2 if dtype == pl.Boolean else [0.5, 2, 30, 700.0], strict=False
+    )
+
+
+def _factor(text: str, frame: pl.DataFrame, names: Sequence[str] | None) -> Factor:
+    factor, labels = Factor.learn_transforms(text, frame, published=True)
+    if not isinstance(labels, pl.Series):
+        return factor
+    return replace(factor, levels=compile_factor(text).levels or _levels(text, labels.dtype, names))
+
+
+def _levels(text: str, dtype: pl.DataType, names: Sequence[str] | None) -> tuple[Any, ...]:
+    """A category's levels, from its type or from the names of its coefficients."""
+    if dtype == pl.Boolean:
+        return (False, True)
+    contrast = compile_factor(text).contrast
+    against_reference = contrast in (None, Treatment) or isinstance(contrast, Treatment)
+    found = _named_levels(text, dtype, names or []) if against_reference else {}
+    named = [level for level, is_contrast in found.items() if is_contrast]
+    reference = getattr(contrast, "reference", None)
+    if isinstance(dtype, pl.Enum):
+        rest = [level for level in dtype.categories if level not in named]
+        return (*rest, *named) if len(rest) == 1 and reference is None else tuple(dtype.categories)
+    if not found:
+        raise InputError(
+            f"The levels of `{text}` are not known. Name each coefficient, as in "
+            f"{{'{text}[T.level]': 0.3}}, or list the levels with C(..., levels=[...]). "
+            f"Or does the column hold numbers as text? {TEXT_TO_NUMBERS}"
+        )
+    rest = [level for level in found if level not in named]
+    # To patsy, a whole number that is no level is a position among the levels.
+    may_be_position = isinstance(reference, int) and -len(named) - 1 <= reference <= len(named)
+    if not rest:
+        rest = [_UNNAMED[not is_text(dtype)] if reference is None or may_be_position else reference]
+    place = reference % (len(named) + 1) if may_be_position and reference else 0
+    return (*named[:place], *rest, *named[place:])
+
+
+def _named_levels(text: str, dtype: pl.DataType, names: Sequence[str]) -> dict[Any, bool]:
+    """The levels in names such as `stage[T.II]`, and whether each is set against a reference."""
+    spelling = r"\s*".join("['\"]" if c in "'\"" else re.escape(c) for c in "".join(text.split()))
+    pattern = re.compile(rf"(?:^|:)\s*{spelling}\[(T\.)?(.*?)\]\s*(?=:|$)", re.DOTALL)
+    found: dict[Any, bool] = {}
+    for name in names:
+        for contrast, level in pattern.findall(name):
+            if not is_text(dtype):
+                if long := re.fullmatch(r"Decimal\('(-?[\d.]+(E-\d+)?)'\)", level):
+                    level = Decimal(long[1])
+                elif re.fullmatch(r"-?\d+(\.\d+)?(e[-+]\d+)?", level):
+                    level = int(level) if level.lstrip("-").isdigit() else float(level)
+                else:
+                    raise InputError(f"`{text}` holds numbers, so it has no term {name!r}.")
+            found[level] = found.get(level, False) or bool(contrast)
+    return found
+
+
+def _with_reference(factor: Factor, frame: pl.DataFrame) -> tuple[Any, ...]:
+    """The one level in the data that has no coefficient is the reference."""
+    assert factor.levels is not None
+    rows = frame.filter(complete_rows(compile_factor(factor.text).columns, frame))
+    if rows.is_empty():
+        return factor.levels
+    unnamed = factor.labels(rows).filter(factor.values(rows, strict=False) < 0).unique()
+    if len(unnamed) > 1:
+        raise InputError(
+            f"`{factor.text}` holds {len(unnamed):,} levels without a coefficient "
+            f"({first_few(unnamed.sort().head(6).to_list())}), and only one can be the reference. "
+            "Give the others a coefficient, or recode them."
+        )
+    if unnamed.is_empty():
+        return factor.levels
+    found: Any = exact_keys(unnamed)[0]
+    levels = tuple(found if level in _UNNAMED else level for level in factor.levels)
+    given = getattr(compile_factor(factor.text).contrast, "reference", None)
+    if given in (None, found) or is_text(unnamed.dtype):
+        return levels
+    if sorted(levels, key=lambda level: Decimal(str(level)))[given] != found:
+        raise InputError(
+            f"`{factor.text}` holds {found!r}, which has no coefficient and is not the reference. "
+            "Give it a coefficient, or recode it."
+        )
+    return levels
+
+
+def _by_name(terms: Sequence[str], names: Sequence[str], values: Sequence[float]) -> list[float]:
+    """The coefficient of each term, and then the intercept."""
+    known = [*terms, "Intercept"]
+    loosely = {_loose(term): term for term in known}
+    matched = [name if name in known else loosely.get(_loose(name), name) for name in names]
+    given = dict(zip(matched, values, strict=True))
+    problems = {
+        "has no value for": [term for term in terms if term not in given],
+        "has no term in the formula for": [name for name in given if name not in known],
+        "has more than one value for": [name for name in given if matched.count(name) > 1],
+    }
+    if found := [f"{problem} {first_few(which)}" for problem, which in problems.items() if which]:
+        raise InputError(
+            f"`coefficients` {', and '.join(found)}. The formula's terms are {list(terms)}."
+        )
+    return [given.get(term, 0.0) for term in known]
+
+
+def _loose(name: str) -> str:
+    """patsy respells code, and adds [T.True] to a condition. Users need do neither."""
+    return "".join(name.split()).replace('"', "'").replace("[T.True]", "")

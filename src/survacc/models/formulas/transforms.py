@@ -1,0 +1,184 @@
+"""The transforms that learn from training data: patsy's, with the same arguments and values.
+
+patsy's own keep private state that does not pickle, refuse new values outside the knots of `bs`,
+and go through BLAS, which can give equal rows unequal last bits and so break a tie. Here a
+transform learns a dict of arrays, and every row is computed alike.
+"""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from math import factorial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from survacc.models.formulas.parsing import check_term_count
+from survacc.numerics.arrays import Floats
+
+State: TypeAlias = dict[str, Any]
+
+
+def apply(state: State, *values: Floats) -> Floats:
+    """Transform new values as the training values were."""
+    result: Floats
+    if state["kind"] == "linear":
+        result = (values[0] - state["shift"]) / state["scale"]
+    elif state["kind"] == "spline":
+        from scipy.interpolate import PPoly
+
+        extrapolate: Any = "periodic" if state["periodic"] else True
+        result = PPoly(state["pieces"], state["breaks"], extrapolate)(values[0].ravel())
+    else:
+        result = _row_products(values)
+        if state["rotation"] is not None:
+            parts = (np.outer(x, row) for x, row in zip(result.T, state["rotation"], strict=True))
+            result = reduce(np.add, parts)
+    return result
+
+
+def needs_data(name: str, options: dict[str, Any]) -> bool:
+    """Whether a call leaves anything to be learnt."""
+    if isinstance(options.get("constraints"), str):
+        return True
+    fixed = all(options.get(key) is not None for key in ("knots", "lower_bound", "upper_bound"))
+    return not (fixed or name == "te")
+
+
+def _center(x: Floats) -> State:
+    return _standardize(x, rescale=False)
+
+
+def _standardize(x: Floats, center: bool = True, rescale: bool = True, ddof: int = 0) -> State:
+    return {
+        "kind": "linear",
+        "shift": x.mean(axis=0) if center else 0.0,
+        "scale": x.std(axis=0, ddof=ddof) if rescale else 1.0,
+    }
+
+
+def _b_spline(
+    x: Floats,
+    df: int | None = None,
+    knots: Any = None,
+    degree: int = 3,
+    include_intercept: bool = False,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+) -> State:
+    """Beyond the outer knots the end polynomials go on, as in R's `bs`."""
+    from scipy.interpolate import BSpline
+
+    count = None if df is None else df - degree - include_intercept
+    lower, upper = _bounds(x, lower_bound, upper_bound)
+    inner = _inner_knots(np.sort(x, axis=None), count, knots, lower, upper)
+    padded = np.concatenate([[lower] * (degree + 1), inner, [upper] * (degree + 1)])
+    columns = np.eye(len(inner) + degree + 1)[:, 0 if include_intercept else 1 :]
+    basis = BSpline(padded, columns, degree)
+    breaks = np.unique(padded)
+    pieces = [basis(breaks[:-1], nu=power) / factorial(power) for power in range(degree, -1, -1)]
+    return {"kind": "spline", "breaks": breaks, "pieces": np.array(pieces), "periodic": False}
+
+
+def _cubic_spline(
+    periodic: bool,
+    x: Floats,
+    df: int | None = None,
+    knots: Any = None,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+    constraints: Any = None,
+) -> State:
+    """Column j is the natural (or periodic) cubic spline that is 1 at knot j and 0 at the rest."""
+    from scipy.interpolate import CubicSpline
+
+    x = np.sort(x, axis=None)
+    lower, upper = _bounds(x, lower_bound, upper_bound)
+    constrained = 0 if constraints is None else len(np.atleast_2d(constraints))
+    count = None if df is None else df - 2 + constrained + periodic
+    inside = x[np.append(True, x[1:] > x[:-1]) & (lower <= x) & (x <= upper)]
+    breaks = np.concatenate([[lower], _inner_knots(inside, count, knots, lower, upper), [upper]])
+    if np.any(np.diff(breaks) <= 0):
+        raise ValueError("its knots are not distinct, so ask for fewer")
+    at_knots = np.eye(len(breaks) - periodic)
+    if periodic:
+        pieces = CubicSpline(breaks, np.vstack([at_knots, at_knots[0]]), bc_type="periodic").c
+    else:
+        basis = CubicSpline(breaks, at_knots, bc_type="natural")
+        ends = np.array([lower - (upper - lower), upper])
+        slopes = basis([lower, upper], nu=1)
+        lines = np.zeros((4, 2, len(breaks)))
+        lines[2] = slopes
+        lines[3] = at_knots[0] - (upper - lower) * slopes[0], at_knots[-1]
+        pieces = np.concatenate([lines[:, :1], basis.c, lines[:, 1:]], axis=1)
+        breaks = np.concatenate([ends[:1], breaks, [upper + (upper - lower)]])
+    state: State = {"kind": "spline", "breaks": breaks, "pieces": pieces, "periodic": periodic}
+    if constraints is not None:
+        state["pieces"] = pieces @ _rotation(constraints, lambda: apply(state, x))
+    return state
+
+
+def _tensor_product(*bases: Floats, constraints: Any = None) -> State:
+    check_term_count(int(np.prod([basis[0].size for basis in bases])), "`te`")
+    rotation = None if constraints is None else _rotation(constraints, lambda: _row_products(bases))
+    return {"kind": "tensor", "rotation": rotation}
+
+
+def _row_products(bases: tuple[Floats, ...]) -> Floats:
+    rows = len(bases[0])
+    product = np.ones((rows, 1))
+    for basis in bases:
+        product = (product[:, :, None] * basis.reshape(rows, 1, -1)).reshape(rows, -1)
+    return product
+
+
+def _rotation(constraints: Any, free_basis: Callable[[], Floats]) -> Floats:
+    """An orthonormal basis of the coefficients that meet the constraints."""
+    if isinstance(constraints, str):
+        if constraints != "center":
+            raise ValueError(f"`constraints` must be 'center' or an array, got {constraints!r}")
+        constraints = [column.mean() for column in free_basis().T]
+    rows = np.atleast_2d(np.asarray(constraints, dtype=np.float64))
+    return np.asarray(np.linalg.qr(rows.T, mode="complete").Q[:, len(rows) :], dtype=np.float64)
+
+
+def _bounds(x: Floats, lower: float | None, upper: float | None) -> tuple[float, float]:
+    if x.size != len(x):
+        raise ValueError("a spline takes one column")
+    lower = float(x.min() if lower is None else lower)
+    upper = float(x.max() if upper is None else upper)
+    if not lower < upper:
+        raise ValueError(f"a spline needs a range of values, and has {lower:g} to {upper:g}")
+    return lower, upper
+
+
+def _inner_knots(
+    ordered: Floats, count: int | None, given: Any, lower: float, upper: float
+) -> Floats:
+    """The knots given, or `count` evenly spaced quantiles."""
+    if given is not None:
+        knots = np.sort(np.asarray(given, dtype=np.float64), axis=None)
+        if count not in (None, len(knots)):
+            raise ValueError(f"`df` implies {count} inner knots, and {len(knots)} were given")
+    elif count is None:
+        raise ValueError("a spline needs `df` or `knots`")
+    elif count < 0:
+        raise ValueError(f"`df` must be larger by at least {-count}")
+    else:
+        check_term_count(count, "The spline")
+        place = np.linspace(0, len(ordered) - 1, count + 2)[1:-1]
+        below, above = ordered[place.astype(int)], ordered[np.ceil(place).astype(int)]
+        knots = below + place % 1 * (above - below)
+    if np.any((knots < lower) | (knots > upper)):
+        raise ValueError(f"its knots must lie between its bounds, {lower:g} and {upper:g}")
+    return knots
+
+
+LEARNERS: dict[str, Callable[..., State]] = {
+    "center": _center,
+    "standardize": _standardize,
+    "scale": _standardize,
+    "bs": _b_spline,
+    "cr": partial(_cubic_spline, False),
+    "cc": partial(_cubic_spline, True),
+    "te": _tensor_product,
+}

@@ -1,1 +1,0 @@
-"""`.survacc` on DataFrame, LazyFrame and Expr."""

@@ -1,0 +1,212 @@
+"""Sorting and ranking within groups.
+
+numpy sorts plain integers three times as fast as it finds an order. So a row's group, the leading
+bits of its value and its position are packed into one integer, and the few neighbours that differ
+only in the dropped bits are put right afterwards.
+"""
+
+import numpy as np
+
+from survacc.numerics import counting_sort
+from survacc.numerics.arrays import CENSORED, Floats, Ints
+from survacc.numerics.compiled import fetch_ahead, inner, kernel, read_only
+from survacc.numerics.sums import take, tiled_bounds
+from survacc.numerics.threads import slices, thread_count, thread_map
+
+_NO_GROUPS, _NO_STATUS = np.empty(0, np.int32), np.empty(0, np.int8)
+_MOVES_PER_ROW = 4
+
+
+def sort(
+    values: Floats, groups: Ints | None = None, status: Ints = _NO_STATUS
+) -> tuple[Ints, Floats]:
+    """The order (int32) by group (int32) and value, and the sorted values. NaN is not allowed.
+
+    Equal values are in order of `status` (int8) only where that costs nothing.
+    """
+    n = len(values)
+    if n == 0:
+        return np.empty(0, np.int32), np.empty(0)
+    values, order = read_only(values), np.empty(n, np.int32)
+    n_groups = 1 if groups is None else int(groups.max()) + 1
+    groups = _NO_GROUPS if groups is None else groups
+    if (few := counting_sort.coded(values)) and n_groups * len(few[2]) <= n:
+        codes, ranks, distinct = few
+        ends = np.zeros((n_groups, len(distinct), CENSORED + 1 if len(status) else 1), np.int32)
+        counting_sort.order_by_counting(codes, ranks, groups, status, ends, order)
+        counts = ends[:, :, -1].flatten()
+        counts[1:] -= counts[:-1]
+        return order, np.tile(distinct, n_groups).repeat(counts)
+
+    ordered, row_bits = np.empty(n), n.bit_length()
+    keys = np.empty(n, np.int64)
+    _pack(values, groups, row_bits, 63 - row_bits - (n_groups - 1).bit_length(), keys)
+    if (threads := thread_count(n // 4)) == 1:
+        keys.sort()
+        is_sorted = _unpack(keys, row_bits, values, order, ordered)
+    else:
+
+        def sort_part(part: slice) -> bool:
+            keys[part].sort()
+            return _unpack(keys[part], row_bits, values, order[part], ordered[part])
+
+        _partition(keys, parts := slices(n, threads))
+        is_sorted = all(list(thread_map(sort_part, parts, rows=n)))
+        is_sorted = is_sorted and _mend(keys, row_bits, order, ordered)
+    if is_sorted:
+        return order, ordered
+    # Very many values differ only in their last bits.
+    order = np.argsort(values).astype(np.int32)
+    if n_groups > 1:
+        order = order[np.sort(groups[order].astype(np.int64) << 32 | np.arange(n)) & 0xFFFFFFFF]
+    return order, values[order]
+
+
+def group_of_rows(bounds: Ints) -> Ints | None:
+    """Each row's group, for rows that lie group by group. None when there is only one."""
+    if len(bounds) <= 2:
+        return None
+    return np.repeat(np.arange(len(bounds) - 1, dtype=np.int32), np.diff(bounds))
+
+
+def dense_ranks(
+    values: Floats, bounds: Ints, descending: bool = False, groups: Ints | None = None
+) -> Ints:
+    """Ranks (int32) from 0 in each group, without gaps. Only equal values share a rank.
+
+    Without `groups`, the rows lie group by group.
+    """
+    if len(bounds) == 2 and (few := counting_sort.coded(values)):
+        codes, ranks, distinct = few
+        return take(len(distinct) - 1 - ranks if descending else ranks, codes)
+    order, ordered = sort(values, group_of_rows(bounds) if groups is None else groups)
+    return _ranks(bounds, order, ordered, descending)
+
+
+class Ranker:
+    """`dense_ranks` for a series of predictions that may share their order.
+
+    Under proportional hazards a curve ranks subjects alike at every horizon, but for round-off.
+    """
+
+    def __init__(self, bounds: Ints, count: int) -> None:
+        self._bounds = bounds
+        self._order: Ints | None = None
+        self._is_shared = count > 1 and len(bounds) == 2
+
+    def __call__(self, values: Floats, repeats: int, descending: bool) -> Ints:
+        """The ranks of some predictions that lie end to end."""
+        ranks, size, done = np.empty(len(values), np.int32), len(values) // repeats, 0
+        if self._is_shared and size:
+            if (order := self._order) is None:
+                order = self._order = sort(values[-size:])[0]
+            room = np.empty(size, np.int32), np.empty(size), np.zeros(size, np.int64)
+            done = _rank_alike(read_only(values), order, self._bounds, descending, *room, ranks)
+            if done == repeats:
+                return ranks
+            self._is_shared = False
+        bounds = tiled_bounds(self._bounds, repeats - done)
+        ranks[done * size :] = dense_ranks(values[done * size :], bounds, descending)
+        return ranks
+
+
+def _ranks(bounds: Ints, order: Ints, ordered: Floats, descending: bool) -> Ints:
+    ranks = np.empty(len(order), np.int32)
+    _rank(bounds, order, ordered, descending, ranks)
+    return ranks
+
+
+def _partition(keys: Ints, parts: list[slice]) -> None:
+    # numpy selects one position with vector instructions, and several without.
+    if middle := len(parts) // 2:
+        keys[parts[0].start : parts[-1].stop].partition(parts[middle].start - parts[0].start)
+        _partition(keys, parts[:middle])
+        _partition(keys, parts[middle:])
+
+
+@inner
+def _monotone(bits: int) -> int:
+    """A float's bits as an integer that sorts as the float does, with -0.0 equal to 0.0."""
+    sign = bits >> 63
+    return ((bits & 0x7FFFFFFFFFFFFFFF) ^ sign) - sign
+
+
+@kernel
+def _pack(values: Floats, groups: Ints, row_bits: int, value_bits: int, keys: Ints) -> None:
+    bits = values.view(np.int64)
+    low = high = _monotone(bits[0])
+    for i in range(len(bits)):
+        key = _monotone(bits[i])
+        low = key if key < low else low
+        high = key if key > high else high
+    dropped = 1
+    while ((high >> dropped) - (low >> dropped)) >> value_bits:
+        dropped += 1
+    for i in range(len(bits)):
+        keys[i] = ((_monotone(bits[i]) >> dropped) - (low >> dropped)) << row_bits | i
+    for i in range(len(groups)):
+        keys[i] |= groups[i] << (row_bits + value_bits)
+
+
+@kernel
+def _unpack(keys: Ints, row_bits: int, values: Floats, order: Ints, ordered: Floats) -> bool:
+    for i in range(len(keys)):
+        order[i] = keys[i] & ((1 << row_bits) - 1)
+    for i in range(len(keys)):
+        fetch_ahead(values, order, i)
+        ordered[i] = values[np.uint32(order[i])]
+    return _mend(keys, row_bits, order, ordered)
+
+
+@kernel
+def _rank_alike(
+    values: Floats,
+    likely: Ints,
+    bounds: Ints,
+    descending: bool,
+    order: Ints,
+    ordered: Floats,
+    zeros: Ints,
+    ranks: Ints,
+) -> int:
+    """Rank predictions for as long as their order is near the `likely` one. Gives how many."""
+    size = len(order)
+    for k in range(len(values) // size):
+        own = values[k * size :]
+        for i in range(size):
+            fetch_ahead(own, likely, i)
+            order[i], ordered[i] = likely[i], own[np.uint32(likely[i])]
+        if not _mend(zeros, 0, order, ordered):
+            return k
+        _rank(bounds, order, ordered, descending, ranks[k * size :])
+    return len(values) // size
+
+
+@kernel
+def _mend(keys: Ints, row_bits: int, order: Ints, ordered: Floats) -> bool:
+    """Insertion-sort each run of equal leading bits. False if that would take too long."""
+    moves_left = _MOVES_PER_ROW * len(keys)
+    for i in range(1, len(keys)):
+        if ordered[i] < ordered[i - 1]:
+            row, value, j = order[i], ordered[i], i
+            while j > 0 and value < ordered[j - 1] and (keys[j - 1] ^ keys[i]) >> row_bits == 0:
+                order[j], ordered[j] = order[j - 1], ordered[j - 1]
+                j -= 1
+            order[j], ordered[j] = row, value
+            moves_left -= i - j
+            if moves_left < 0:
+                return False
+    return True
+
+
+@kernel
+def _rank(bounds: Ints, order: Ints, ordered: Floats, descending: bool, ranks: Ints) -> None:
+    step = -1 if descending else 1
+    for g in range(len(bounds) - 1):
+        i = bounds[g + 1] - 1 if descending else bounds[g]
+        rank, previous = -1, np.nan
+        for _ in range(bounds[g + 1] - bounds[g]):
+            rank += ordered[i] != previous
+            previous = ordered[i]
+            ranks[np.uint32(order[i])] = rank
+            i += step

@@ -1,1 +1,0 @@
-"""What every metric shares: windows, uncertainty, resampling and the result table."""

@@ -1,1 +1,0 @@
-"""The public functions: their signatures, docstrings and refusals."""

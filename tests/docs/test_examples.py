@@ -1,0 +1,57 @@
+"""Every example in the README, the docs and the docstrings runs."""
+
+import doctest
+import importlib
+import inspect
+import pkgutil
+import re
+
+import polars as pl
+import pytest
+from paths import ROOT
+
+import survacc
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = {
+    page: blocks
+    for page in PAGES
+    if (blocks := re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S))
+}
+DOCSTRINGS = [
+    test
+    for module in pkgutil.walk_packages(survacc.__path__, "survacc.")
+    if ".kernels" not in module.name
+    for test in doctest.DocTestFinder().find(
+        importlib.import_module(module.name), globs={"pl": pl, "survacc": survacc}
+    )
+    if test.examples
+]
+
+
+@pytest.mark.parametrize("page", EXAMPLES, ids=lambda page: page.name)
+def test_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    for block in EXAMPLES[page]:
+        exec(compile(block, page.name, "exec"), namespace)
+
+
+@pytest.mark.parametrize("docstring", DOCSTRINGS, ids=lambda test: test.name)
+def test_docstring_prints_what_it_shows(docstring):
+    assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(docstring).failed == 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("name", survacc.__all__)
+def test_reference_lists_every_public_name_and_keyword(name):
+    reference = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    public = getattr(survacc, name)
+    keywords = inspect.signature(public).parameters if inspect.isfunction(public) else []
+    words = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", reference))))
+    assert {name, *keywords} - {"frame"} - words == set()
