@@ -14,10 +14,12 @@ def race(calls, seconds=2.0, most=200):
     for turn in range(most):
         for name, call in calls.items():
             if spent[name] < (seconds if turn > 2 else 10 * seconds):
-                start = time.perf_counter()
-                answers[name] = call()
-                elapsed = time.perf_counter() - start
-                best[name] = min(best[name], elapsed)
+                began = time.perf_counter()
+                # A short call is repeated, or it would be timed on the cache that its rival left.
+                while (start := time.perf_counter()) - began < 0.003:
+                    answers[name] = call()
+                    best[name] = min(best[name], time.perf_counter() - start)
+                elapsed = start - began
                 # The first turn may compile, so it counts only if the call is very slow.
                 spent[name] += elapsed if turn or elapsed > 10 * seconds else 0
     return best, answers

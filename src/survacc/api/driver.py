@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from survacc.api.expressions import packed, unpacked
@@ -14,12 +13,13 @@ from survacc.data.columns import Frame
 from survacc.data.groups import Groups
 from survacc.data.notes import Note
 from survacc.data.selection import GROUP_KEY, Selection
-from survacc.data.times import TimeAxis
 from survacc.errors import InputError
 from survacc.inference.assess import Inference, assess
-from survacc.inference.metric import Arguments, Metric
+from survacc.inference.metric import TIME, Arguments, Metric
 from survacc.inference.table import Table, column_types
 from survacc.numerics.arrays import Ints
+
+_BARE = Inference()
 
 
 class WayIn:
@@ -42,8 +42,11 @@ def score(frame: Frame, metric: Metric, keywords: Mapping[str, Any]) -> Frame:
     def schema(selected: pl.Schema) -> dict[str, Any]:
         return by.schema(selected, types, query.timing.axis(query.outcome, selected.to_frame()))
 
-    compute, check = (partial(_table, query, types, x) for x in (query.inference, Inference()))
-    return grouped_table(frame, selection, by, query.outcome.time, schema, compute, check)
+    compute, check = (
+        partial(_table, query, types, query.inference),
+        partial(_table, query, types, _BARE),
+    )
+    return grouped_table(frame, selection, by, query.outcome, schema, compute, check)
 
 
 def _table(
@@ -53,18 +56,17 @@ def _table(
     frame: pl.DataFrame,
     by: Groups,
     n_blank: int,
-) -> tuple[Ints, list[pl.Series]]:
+) -> tuple[Ints, pl.DataFrame]:
     groups, outer, landmarks = query.timing.split(frame, by, query.outcome)
-    axis = TimeAxis.of(query.outcome.time.read(frame).dtype)
     if groups.count == 0:
-        types = {name: axis.dtype if each == "time" else each for name, each in types.items()}
-        return np.empty(0, np.int64), pl.DataFrame(schema=types).get_columns()
+        dtype = query.outcome.axis(frame).dtype
+        return outer, pl.DataFrame(schema={k: dtype if x is TIME else x for k, x in types.items()})
     remarks = [Note(f"{n_blank:,} blank row(s) of the frame are left out")] if n_blank else []
     table = Table(query.metric, query.names, inference.confidence is not None, remarks)
     for sample in query.samples(frame, groups, landmarks):
         for block in assess(query.metric, sample, inference):
             table.add(block)
-    return table.lay_out(types, outer, axis)
+    return table.lay_out(types, outer, sample.cohort.axis)
 
 
 class EachGroup(WayIn):
@@ -95,7 +97,9 @@ class EachGroup(WayIn):
             rows, groups = unpacked(lists)
             if groups.codes is not None:
                 rows = rows.with_columns(pl.Series(GROUP_KEY, groups.codes))
-            return _table(query, {"estimate": pl.Float64}, query.inference, rows, groups, 0)[1][0]
+            return _table(query, {"estimate": pl.Float64}, query.inference, rows, groups, 0)[1][
+                "estimate"
+            ]
 
         estimates = packed(selection).map_batches(compute, pl.Float64, is_elementwise=True)
         return estimates.alias(metric.verb)

@@ -8,6 +8,7 @@ import polars as pl
 
 from survacc.data.columns import Columns, Frame, frame_of
 from survacc.data.groups import Groups
+from survacc.data.outcome import Outcome
 from survacc.data.selection import Field, Selection, blank_rows
 from survacc.data.times import TimeAxis
 from survacc.errors import InputError, RowError
@@ -15,7 +16,7 @@ from survacc.inference.metric import TIME
 from survacc.numerics.arrays import Ints
 
 # From the rows, their groups and the number of blank rows: each result row's group, and columns.
-Compute: TypeAlias = Callable[[pl.DataFrame, Groups, int], tuple[Ints, list[pl.Series]]]
+Compute: TypeAlias = Callable[[pl.DataFrame, Groups, int], tuple[Ints, pl.DataFrame]]
 
 
 class By:
@@ -46,7 +47,7 @@ class By:
         """The key columns of a result whose rows belong to the groups `shown`."""
         if not self.fields:
             return []
-        rows = groups.examples().take(shown)
+        rows = groups.examples().take(shown, mode="clip")
         return [field.read(frame).gather(rows).alias(field.name) for field in self.fields]
 
     def blamed(
@@ -73,24 +74,29 @@ def grouped_table(
     frame: Frame,
     selection: Selection,
     by: By,
-    time: Field,
+    outcome: Outcome,
     schema: Callable[[pl.Schema], Mapping[str, Any]],
     compute: Compute,
     check: Compute,
 ) -> Frame:
     """`check` fails where `compute` does, and may leave out work."""
+    outcome.may_have_blanks = False
 
     def table(selected: pl.DataFrame) -> pl.DataFrame:
         height = selected.height
-        if (is_blank := blank_rows(selected, time)) is not None:
+        if (is_blank := blank_rows(selected, outcome.time)) is not None:
             selected = selected.filter(~is_blank)
         groups = by.read(selected)
         if groups.count == 0:
             return pl.DataFrame(schema=schema(selected.schema))
         try:
-            shown, columns = compute(selected, groups, height - selected.height)
+            found = compute(selected, groups, height - selected.height)
         except RowError as error:
             raise by.blamed(error, selected, lambda part: check(part, by.read(part), 0)) from None
-        return frame_of(by.keys(selected, groups, shown) + columns)
+        return (
+            frame_of(by.keys(selected, groups, found[0]) + found[1].get_columns())
+            if by.fields
+            else found[1]
+        )
 
     return selection.run(frame, table, schema)

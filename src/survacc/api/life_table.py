@@ -8,7 +8,7 @@ import polars as pl
 
 from survacc.api.grouped import By, grouped_table
 from survacc.data.checks import MAX_POINTS, check_result_height
-from survacc.data.columns import Columns, Frame
+from survacc.data.columns import Columns, Frame, frame_of
 from survacc.data.groups import Groups
 from survacc.data.outcome import Outcome
 from survacc.data.selection import Selection
@@ -37,7 +37,7 @@ def life_table(
     types = {"time": TIME, **dict.fromkeys(names, pl.Float64)}
     keys = By(selection, by, types)
 
-    def compute(rows: pl.DataFrame, groups: Groups, _: int) -> tuple[Ints, list[pl.Series]]:
+    def compute(rows: pl.DataFrame, groups: Groups, _: int) -> tuple[Ints, pl.DataFrame]:
         if given is not None:
             remedy = "Ask for fewer times or groups."
             check_result_height(groups.count * len(given.values), remedy, MAX_POINTS)
@@ -63,9 +63,10 @@ def life_table(
             return pl.Series(name, numbers[name][shown], nan_to_null=True)
 
         group = np.arange(groups.count).repeat(sizes if keys.fields else 0)
-        return group, [axis.series("time", time), *thread_map(column, names, rows=len(time))]
+        columns: list[pl.Series] = list(thread_map(column, names, rows=len(time)))
+        return group, frame_of([axis.series("time", time), *columns])
 
     def schema(selected: pl.Schema) -> dict[str, Any]:
         return keys.schema(selected, types, outcome.axis(selected.to_frame()))
 
-    return grouped_table(frame, selection, keys, outcome.time, schema, compute, compute)
+    return grouped_table(frame, selection, keys, outcome, schema, compute, compute)

@@ -84,7 +84,11 @@ def select_predictions(selection: Selection, given: Arguments) -> list[Predictio
             if callable(item):
                 return select_curve(selection, item, argument, name)
             return selection.add(item, argument)
-        if given.weight is None or item.meta.has_multiple_outputs() or item.meta.is_column():
+        if (
+            (given.weight is None and given.count is None)
+            or item.meta.has_multiple_outputs()
+            or item.meta.is_column()
+        ):
             return selection.add(item, argument)
         label = Field("", name_of(item, argument), argument).label
         return _Postponed(item, select_inputs(selection, item, argument), label)

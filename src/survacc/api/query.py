@@ -27,7 +27,7 @@ class Query:
     def __init__(self, selection: Selection, metric: Metric, given: Arguments) -> None:
         metric.check(given)
         self.metric = metric
-        design = given.cause, given.entry, given.id, given.weight, given.strata
+        design = given.cause, given.entry, given.id, given.weight, given.strata, given.count
         self.outcome = Outcome.select(selection, given.time, given.event, *design)
         self.outcome.numbers_ids_in_order = given.bootstrap is not None
         self.timing = Timing.select(selection, given.landmark, given.horizon)

@@ -94,13 +94,14 @@ def explaining_keywords(verb: Verb) -> Verb:
     """The verb, with an `InputError` that gives the reason in place of Python's `TypeError`."""
     signature = inspect.signature(verb)
     known = signature.parameters
+    names = frozenset(known)
     positional = [name for name, one in known.items() if one.kind is not one.KEYWORD_ONLY]
 
     @wraps(verb)
     def checked(*args: Any, **keywords: Any) -> Any:
-        for keyword in keywords:
-            if keyword not in known:
-                raise InputError(_refusal(verb.__name__, keyword, known))
+        if not names.issuperset(keywords):
+            keyword = next(name for name in keywords if name not in names)
+            raise InputError(_refusal(verb.__name__, keyword, known))
         if len(args) > len(positional):
             named = [f"`{name}=`" for name in known if name not in positional]
             raise TypeError(

@@ -9,15 +9,24 @@ import polars as pl
 from survacc.data.selection import MAX_ROWS
 from survacc.data.times import TICKS_PER_SECOND
 from survacc.errors import InputError, RowError
-from survacc.numerics.arrays import CASE, CENSORED, COMPETING, MAX_SCALE, Bools, Floats, Ints
-from survacc.numerics.sums import has_nan
+from survacc.numerics.arrays import (
+    CASE,
+    CENSORED,
+    COMPETING,
+    EXACT_FLOATS,
+    MAX_SCALE,
+    Bools,
+    Floats,
+    Ints,
+)
+from survacc.numerics.sums import extremes, has_nan
 
 # Of groups times windows times the points that were asked for. A row takes about 200 bytes.
 MAX_POINTS = 100_000_000
+_CENSORED = np.array(CENSORED, np.int8)
 FILL_OR_FILTER = "Fill them in, or filter those rows out."
 # How far a probability may stray by round-off, as in a sum of single-precision masses.
 ROUND_OFF = 1e-5
-_BITS_OF_ONE = np.float64(1).view(np.uint64)
 
 
 def refuse_rows(label: str, found: str, count: int, remedy: str) -> NoReturn:
@@ -91,9 +100,7 @@ def check_not_nan(values: Floats, label: str, remedy: str = FILL_OR_FILTER) -> N
 
 def check_finite(values: Floats, label: str, remedy: str = FILL_OR_FILTER) -> tuple[float, float]:
     """Refuse NaN (which nulls have become) and infinity. Gives the least and greatest value."""
-    if len(values) == 0:
-        return 0.0, 0.0
-    low, high = float(values.min()), float(values.max())
+    low, high = extremes(values)
     if low != low:
         check_not_nan(values, label, remedy)
     if low == -np.inf or high == np.inf:
@@ -114,7 +121,7 @@ def as_times(series: pl.Series, label: str) -> Floats:
     dtype = series.dtype
     if isinstance(dtype, pl.Duration):
         return as_floats(series.to_physical(), label) / TICKS_PER_SECOND[dtype.time_unit]
-    if dtype == pl.Boolean:
+    if type(dtype) is pl.Boolean:
         raise InputError(f"{label} is Boolean, where times are needed. Pass the time column.")
     return as_floats(series, label)
 
@@ -148,9 +155,20 @@ def read_weights(series: pl.Series, label: str, groups: Ints | None = None) -> F
     return values
 
 
+def read_counts(series: pl.Series, label: str) -> Floats:
+    """Whole numbers from zero on, whose sum a float holds exactly."""
+    values = read_numbers(series, label)
+    if wrong := np.count_nonzero((values < 0) | (values != np.floor(values))):
+        remedy = "Give the number of subjects in each row. Pass sampling weights as `weight=`."
+        refuse_rows(label, "negative or fractional counts", int(wrong), remedy)
+    if values.sum() >= EXACT_FLOATS:
+        raise InputError(f"{label} adds up to {values.sum():.3g} subjects, and the limit is 2^53.")
+    return values
+
+
 def are_probabilities(values: Floats) -> bool:
-    """Whether all lie from +0 to 1. As an integer, a negative number or NaN is greater than 1."""
-    return bool(values.view(np.uint64).max(initial=0) <= _BITS_OF_ONE)
+    low, high = extremes(values)
+    return low >= 0 and high <= 1
 
 
 def check_probabilities(values: Floats, label: str, remedy: str) -> Floats:
@@ -194,7 +212,7 @@ def read_status(series: pl.Series, label: str, cause: int | None = None) -> Ints
             "Say which value is the event, as in `event=pl.col(...) == value` (2, in R's 1/2 "
             "coding); for competing risks, code censoring as 0 and pass `cause=`."
         )
-        return (~read_flags(series, label, remedy)).view(np.int8) * np.int8(CENSORED)
+        return (~read_flags(series, label, remedy)).view(np.int8) * _CENSORED
     remedy = "With `cause`, code censoring as 0 and each cause as a positive whole number."
     codes = _status_codes(series, label, remedy)
     wrong = codes < 0
@@ -210,11 +228,12 @@ def read_status(series: pl.Series, label: str, cause: int | None = None) -> Ints
 
 def _status_codes(series: pl.Series, label: str, remedy: str) -> np.ndarray:
     check_no_nulls(series, label)
-    dtype = series.dtype
+    if type(dtype := series.dtype) is pl.Boolean:
+        return series.to_numpy()
     if dtype in (pl.String, pl.Categorical, pl.Enum):
         found = ", ".join(map(repr, series.unique().sort().head(4)))
         refuse_rows(label, f"text ({found})", len(series), remedy)
     # numpy has no 128-bit integers.
-    if dtype == pl.Boolean or (dtype.is_integer() and dtype not in (pl.Int128, pl.UInt128)):
+    if dtype.is_integer() and dtype not in (pl.Int128, pl.UInt128):
         return series.to_numpy()
     return read_numbers(series, label)

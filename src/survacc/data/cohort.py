@@ -42,6 +42,7 @@ class Cohort:
     axis: TimeAxis
     entry: Entries | None = None
     subject: Ints | None = None  # numbered from 0 by group; a subset leaves gaps
+    count: Floats | None = None  # identical subjects that a row stands for; `weight` includes it
 
     repeats = 1
 
@@ -76,7 +77,9 @@ class Cohort:
     def has_clusters(self) -> bool:
         """Whether any subject has several rows."""
         once = self.once
-        return once.subject is not None and int(np.count_nonzero(once.has_subject)) < len(once)
+        if once.subject is None:
+            return False
+        return once.count is not None or int(np.count_nonzero(once.has_subject)) < len(once)
 
     @cached
     def compact_weight(self) -> np.ndarray:
@@ -102,7 +105,7 @@ class Cohort:
     def n(self) -> Ints:
         """What results report: rows per group, or subjects for start-stop rows."""
         if not self.is_start_stop:
-            return self.sizes
+            return self.sizes if self.count is None else self.sum(self.count).astype(np.int64)
         return sums_between(self.has_subject, self.subject_bounds).astype(np.int64)
 
     @cached
@@ -188,9 +191,15 @@ class Cohort:
 
     def _by_subject(self, influence: Floats) -> tuple[Ints, Floats]:
         if not self.has_clusters:
-            return self.group_bounds, influence
+            # Each of a row's c subjects has a c-th of its influence.
+            return self.group_bounds, influence if self.count is None else influence / self._roots
         assert self.subject is not None
         return self.subject_bounds, sums_by(self.subject, influence, self.subject_bounds[-1])
+
+    @cached
+    def _roots(self) -> Floats:
+        assert self.count is not None
+        return np.sqrt(self.count)
 
     def changed(self, **fields: Any) -> "Cohort":
         """A copy with other values for some fields, and nothing cached."""
@@ -222,6 +231,7 @@ class Cohort:
             self.axis,
             None if self.entry is None else self.entry.take(positions),
             None if self.subject is None else self.subject.take(positions),
+            None if self.count is None else self.count.take(positions),
         )
 
     def at_landmark(self, landmark: Floats) -> "Cohort":
@@ -266,7 +276,7 @@ class _Repeated(Cohort):
             self.bounds = tiled_bounds(once.bounds, repeats)
 
     def __len__(self) -> int:
-        return len(self._once) * self.repeats
+        return len(self._once.status) * self.repeats
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Repeated, (self._once, self.repeats)
@@ -277,11 +287,15 @@ class _Repeated(Cohort):
 
     @staticmethod
     def _copies(name: str) -> Any:
-        return cached(lambda self: tiled(getattr(self.once, name), self.repeats))
+        def copies(self: Cohort) -> np.ndarray | None:
+            values = getattr(self.once, name)
+            return None if values is None else tiled(values, self.repeats)
+
+        return cached(copies)
 
     rows, time, status, weight = map(_copies, ("rows", "time", "status", "weight"))
     n, known_until, total_weight = map(_copies, ("n", "known_until", "total_weight"))
-    inverse_censoring = _copies("inverse_censoring")
+    inverse_censoring, count = map(_copies, ("inverse_censoring", "count"))
 
     def _subjects(self) -> Ints | None:
         once = self._once

@@ -47,6 +47,6 @@ def quoted(values: Sequence[object], most: int = 20) -> str:
 
 def check_choice(given: object, argument: str, allowed: Sequence[object]) -> None:
     """Refuse an option that is not among those allowed."""
-    if not isinstance(given, str | bool | np.bool_) or given not in allowed:
+    if not isinstance(given, (str, bool, np.bool_)) or given not in allowed:
         choices = ", ".join(map(repr, allowed))
         raise InputError(f"`{argument}` must be one of {choices}, got {given!r}.")

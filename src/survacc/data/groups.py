@@ -14,7 +14,7 @@ from survacc.numerics.sums import examples, is_among, take
 from survacc.numerics.threads import in_slices
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Groups:
     """Each row's group (int32, from 0), or None when all rows are one group."""
 

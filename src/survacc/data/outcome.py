@@ -36,7 +36,9 @@ class Outcome:
     id: Field | None
     weight: Field | None
     strata: Sequence[Field]
+    count: Field | None = None
     numbers_ids_in_order: bool = False  # which only a resample depends on
+    may_have_blanks: bool = True  # unless the driver has taken them out
 
     @classmethod
     def select(
@@ -49,8 +51,14 @@ class Outcome:
         id: Column | None = None,
         weight: Column | None = None,
         strata: Columns | None = None,
+        count: Column | None = None,
     ) -> "Outcome":
         checks.check_cause(cause)
+        if count is not None and entry is not None and id is not None:
+            raise InputError(
+                "With `entry` and `id`, the rows are periods of one subject, which `count` would "
+                "repeat. Tally one row per subject and leave `id` out, or leave `count` out."
+            )
         return cls(
             selection.add(time, "time"),
             selection.add(event, "event"),
@@ -59,6 +67,7 @@ class Outcome:
             selection.add_optional(id, "id"),
             selection.add_optional(weight, "weight"),
             selection.add_all(strata, "strata"),
+            selection.add_optional(count, "count"),
         )
 
     def check_id_joins_rows(self) -> None:
@@ -70,10 +79,10 @@ class Outcome:
             )
 
     def axis(self, frame: pl.DataFrame) -> TimeAxis:
-        time = self.time.read(frame)
-        if not time.dtype.is_numeric() and time.dtype not in (pl.Duration, pl.Null):
+        dtype = (time := self.time.read(frame)).dtype
+        if not dtype.is_numeric() and dtype not in (pl.Duration, pl.Null):
             checks.as_times(time, self.time.label)
-        axis = TimeAxis.of(time.dtype)
+        axis = TimeAxis.of(dtype)
         if self.entry is not None:
             dtype = self.entry.read(frame).dtype
             axis = axis.meeting_column(dtype, self.entry.label, self.time.label)
@@ -81,18 +90,24 @@ class Outcome:
 
     def counted_rows(
         self, frame: pl.DataFrame, groups: Groups
-    ) -> tuple[Ints | None, Floats | None]:
-        """The rows that are neither blank nor of weight 0 (None for all), and their weights."""
-        is_blank = blank_rows(frame, self.time)
+    ) -> tuple[Ints | None, Floats | None, Floats | None]:
+        """The rows that count (None for all), their weights, and how many subjects each holds."""
+        is_blank = blank_rows(frame, self.time) if self.may_have_blanks else None
         kept = None if is_blank is None else np.flatnonzero(~is_blank).astype(np.int32)
-        if self.weight is None:
-            return kept, None
-        given, groups = _KeptRows(frame, kept).read(self.weight), groups.take(kept)
-        weight = checks.read_weights(given, self.weight.label, groups.codes)
-        if weight.all():
-            return kept, weight
+        weight = count = None
+        if self.count is not None:
+            weight = count = checks.read_counts(
+                _KeptRows(frame, kept).read(self.count), self.count.label
+            )
+        if self.weight is not None:
+            given, codes = _KeptRows(frame, kept).read(self.weight), groups.take(kept).codes
+            weight = checks.read_weights(given, self.weight.label, codes)
+            weight = weight if count is None else weight * count
+        if weight is None or weight.all():
+            return kept, weight, count
         positive = np.flatnonzero(weight > 0).astype(np.int32)
-        return positive if kept is None else kept.take(positive), weight.take(positive)
+        kept = positive if kept is None else kept.take(positive)
+        return kept, weight.take(positive), None if count is None else count.take(positive)
 
     def read(
         self, frame: pl.DataFrame, groups: Groups = _ONE_GROUP, wider: TimeAxis | None = None
@@ -101,9 +116,10 @@ class Outcome:
 
         `wider` is the axis on which the cohort will meet other times.
         """
-        kept, weight = self.counted_rows(frame, groups)
-        rows, groups, axis = _KeptRows(frame, kept), groups.take(kept), self.axis(frame)
-        time = checks.read_times(rows.read(self.time), self.time.label)
+        kept, weight, count = self.counted_rows(frame, groups)
+        rows, groups = _KeptRows(frame, kept), groups.take(kept)
+        time = checks.read_times(series := rows.read(self.time), self.time.label)
+        axis = TimeAxis.of(series.dtype) if self.entry is None else self.axis(frame)
         status = checks.read_status(rows.read(self.event), self.event.label, self.cause)
         n, strata = len(time), groups
         bounds = group_bounds = groups.bounds(n)
@@ -116,6 +132,7 @@ class Outcome:
         positions = order if kept is None else take(kept, order)
         weight = ones(n) if weight is None else take(weight, order)
         cohort = Cohort(positions, group_bounds, bounds, ordered, status, weight, axis)
+        cohort.count = None if count is None else take(count, order)
         if self.entry is not None or self.id is not None:
             cohort.subject, cohort.entry = in_parallel(
                 partial(self._subjects, rows, groups, order),

@@ -56,12 +56,14 @@ class Sample:
         # A column serves every horizon, so it is ranked once.
         columns = [each for each in self.predictions if isinstance(each.source, ColumnValues)]
         list(task_map(self._column_scores, columns, rows=rows))
-        step = count
+        step, size = count, _BLOCK
         if self.has_curves:
             step = max(_ROUND // (rows * len(self.predictions)), fewest)
+            # A row of a grid is fetched from memory eight values at a time.
+            size = min(max(size, 8 * rows), 4 * _BLOCK)
         for first in range(start, count, step):
             stop = min(first + step, count)
-            parts = slices(stop - first, min(-(-(stop - first) * rows // _BLOCK), stop - first))
+            parts = slices(stop - first, min(-(-(stop - first) * rows // size), stop - first))
             blocks = [slice(first + part.start, first + part.stop) for part in parts]
             yield self._read_ahead(self.horizons[first:stop]) if len(blocks) > 1 else self, blocks
 

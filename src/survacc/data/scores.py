@@ -1,6 +1,6 @@
 """One prediction for the rows of a cohort."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,12 +22,13 @@ class Scores:
     _ranks: Ints | None = None
     precision: type[np.floating[Any]] = np.float64  # of the column that the values came from
     curve: CurveValues | None = None  # for a metric that reads whole curves
+    repeats: int = 1  # how often the values and ranks are repeated
 
-    @property
+    @cached
     def as_given(self) -> Floats:
         """`survival` if that is what was passed, or else `risk`."""
         assert self._values is not None, "the metric asked for ranks alone"
-        return self._values
+        return tiled(self._values, self.repeats)
 
     @cached
     def risk(self) -> Floats:
@@ -53,23 +54,30 @@ class Scores:
             return thresholds + (float(np.finfo(self.precision).eps) / 4 + np.finfo(np.float64).eps)
         return np.maximum(thresholds, thresholds.astype(self.precision))
 
-    @property
+    @cached
     def ranks(self) -> Ints:
         """Ranks of the risk (int32), from 0 in each stratum. A subset of rows leaves gaps."""
+        return tiled(self.ranks_once, self.repeats)
+
+    @property
+    def ranks_once(self) -> Ints:
+        """`ranks`, or if every repeat of the cohort has the same, those of one."""
         if self._ranks is None:
+            bounds = self.bounds[: (len(self.bounds) - 1) // self.repeats + 1]
+            assert self._values is not None
             # 1 - S would round tiny chances of survival into ties.
-            self._ranks = dense_ranks(self.as_given, self.bounds, self.is_survival)
+            self._ranks = dense_ranks(self._values, bounds, self.is_survival)
         return self._ranks
 
     @cached
     def n_ranks(self) -> int:
         """One more than the highest rank."""
-        return count_ranks(self.ranks)
+        return count_ranks(self.ranks_once)
 
     @property
     def ordering(self) -> Ints | Floats:
         """Numbers in the order of the risk, whichever are at hand."""
-        return self.risk if self._ranks is None else self._ranks
+        return self.risk if self._ranks is None else self.ranks
 
     def as_needed(self, reads: str) -> "Scores":
         """Without the values, which take memory, if the metric reads only ranks."""
@@ -77,14 +85,10 @@ class Scores:
 
     def take(self, positions: Ints, bounds: Ints) -> "Scores":
         """The scores of some rows, for the cohort of those rows."""
-        values, ranks = (
-            x if x is None else take(x, positions) for x in (self._values, self._ranks)
-        )
-        return Scores(bounds, self.is_survival, values, ranks, self.precision, self.curve)
+        once = positions[: len(positions) // self.repeats]
+        values, ranks = (x if x is None else take(x, once) for x in (self._values, self._ranks))
+        return replace(self, bounds=bounds, _values=values, _ranks=ranks)
 
     def repeated(self, repeats: int, bounds: Ints) -> "Scores":
         """The same scores for each of several windows."""
-        if repeats == 1:
-            return self
-        values, ranks = (x if x is None else tiled(x, repeats) for x in (self._values, self._ranks))
-        return Scores(bounds, self.is_survival, values, ranks, self.precision, self.curve)
+        return self if repeats == 1 else replace(self, bounds=bounds, repeats=repeats)

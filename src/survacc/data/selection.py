@@ -21,7 +21,7 @@ _COMPUTED = "*"  # ends the key of an expression
 
 
 def check_frame(source: object) -> None:
-    if not isinstance(source, pl.DataFrame | pl.LazyFrame):
+    if not isinstance(source, (pl.DataFrame, pl.LazyFrame)):
         raise InputError(
             "Expected a polars DataFrame or LazyFrame, got "
             f"{type(source).__module__.partition('.')[0]}.{type(source).__name__}. "

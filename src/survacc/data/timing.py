@@ -30,7 +30,7 @@ class Timing:
         cls, selection: Selection, landmark: Times | Column | None, horizon: Times | None
     ) -> "Timing":
         horizons = None if horizon is None else GivenTimes.parse(horizon, "horizon")
-        if isinstance(landmark, str | pl.Expr):
+        if landmark is not None and isinstance(landmark, str | pl.Expr):
             return cls(None, selection.add(landmark, "landmark"), horizons)
         landmarks = None if landmark is None else GivenTimes.parse(landmark, "landmark")
         return cls(landmarks, None, horizons)

@@ -1,38 +1,85 @@
 """How much each row counts as a case and as a control."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
 from survacc.data.cohort import Cohort
-from survacc.numerics.arrays import Bools, Floats
+from survacc.numerics.arrays import CASE, COMPETING, NO_FLOATS, Bools, Floats, Ints
+from survacc.numerics.caching import cached
+from survacc.numerics.compiled import inner, kernel, span
 from survacc.numerics.statistic import Statistic
 from survacc.numerics.sums import centre
+from survacc.numerics.threads import in_slices
+
+# The strata's bounds and stops, status, weight (empty for none), 1 / G, whether all who outlast the
+# window share their G, and the case shares (empty unless they come from a model). An array may be
+# that of one repeat.
+Masses: TypeAlias = tuple[Ints, Ints, Ints, Floats, Floats, bool, Floats]
+# Kernels take the masses this many rows at a time, so that they never leave the fastest cache.
+CHUNK = 512
 
 
-@dataclass(eq=False)
 class Weighting:
     """A row weighs `mass * case_share` as a case, and the rest of `mass` as a control.
 
-    Under censoring weights the share is 0 or 1, and those censored inside have no mass. It is then
-    a uint8, since kernels would turn a product with a Boolean into a slow branch. Under model-based
-    weights it is 1 - q.
+    Under censoring weights the share is 0 or 1, and those censored inside have no mass. Under
+    model-based weights it is 1 - q.
     """
 
-    cohort: Cohort
-    mass: Floats
-    case_share: np.ndarray
-    # If G was estimated: adds to derivatives by log mass, in place, what each row does to G.
-    add_censoring: Callable[[Floats], None] | None = None
+    def __init__(
+        self,
+        cohort: Cohort,
+        stops: Ints,
+        inverse: Floats,
+        is_shared: bool = False,
+        add_censoring: Callable[[Floats], None] | None = None,
+    ) -> None:
+        """`add_censoring` adds to derivatives by log mass, in place, what each row does to G."""
+        self.cohort, self.add_censoring, once = cohort, add_censoring, cohort.once
+        weight = once.weight if once.is_weighted else NO_FLOATS
+        self.masses: Masses = (
+            cohort.bounds,
+            stops,
+            once.status,
+            weight,
+            inverse,
+            is_shared,
+            NO_FLOATS,
+        )
+
+    @classmethod
+    def of_shares(cls, cohort: Cohort, mass: Floats, case_share: Floats) -> "Weighting":
+        weighting, stops = cls(cohort, cohort.bounds[1:], mass), cohort.bounds[1:]
+        mass = mass if mass.flags.writeable else np.array(mass)
+        weighting.masses = (
+            cohort.bounds,
+            stops,
+            cohort.once.status,
+            NO_FLOATS,
+            mass,
+            False,
+            case_share,
+        )
+        vars(weighting)["_rows"] = mass, case_share
+        return weighting
+
+    @property
+    def mass(self) -> Floats:
+        return self._rows[0]
+
+    @property
+    def case_share(self) -> Floats:
+        return self._rows[1]
 
     @property
     def cases(self) -> Floats:
-        return np.asarray(self.mass * self.case_share)
+        return self.mass * self.case_share
 
     @property
     def controls(self) -> Floats:
-        return np.asarray(self.mass * (1.0 - self.case_share))
+        return self.mass * (1.0 - self.case_share)
 
     def influence(self, by_log_mass: Floats) -> Floats:
         """Each row's influence, in place of the estimate's derivatives by log mass."""
@@ -42,7 +89,8 @@ class Weighting:
 
     def share(self, chosen: np.ndarray, among: Bools | bool, influence: bool) -> Statistic:
         """The mass of the chosen rows over that of the rows which they are among."""
-        cohort, part, whole = self.cohort, self.mass * chosen, self.mass * among
+        cohort, part = self.cohort, self.mass * chosen
+        whole = self.mass if among is True else self.mass * among
         total = cohort.sum(whole)
         share = cohort.sum(part) / total
         if not influence:
@@ -50,16 +98,61 @@ class Weighting:
         centre(cohort.group_bounds, whole, share, total, part)
         return Statistic(share, self.influence(part), cohort.sizes)
 
-    def mean(self, terms: Floats, influence: bool) -> Statistic:
+    def mean(self, terms: Floats, influence: bool, sums: Floats | None = None) -> Statistic:
         """The sum of terms proportional to `mass`, over the total weight. Overwrites `terms`."""
-        cohort = self.cohort
-        mean = cohort.sum(terms) / cohort.total_weight
-        if not influence:
-            return Statistic(mean)
-        centre(cohort.group_bounds, cohort.weight, mean, cohort.total_weight, self.influence(terms))
-        return Statistic(mean, terms, cohort.sizes)
+        return _mean(self.cohort, terms, self.influence if influence else None, sums)
+
+    @cached
+    def _rows(self) -> tuple[Floats, Floats]:
+        mass, share = np.empty(len(self.cohort)), np.empty(len(self.cohort))
+        in_slices(lambda k: _fill_all(self.masses, k.start, k.stop, mass, share), len(mass))
+        return mass, share
 
 
 def plain_mean(cohort: Cohort, values: Floats, influence: bool) -> Statistic:
     """The weighted mean of a value that every row has, in which censoring has no part."""
-    return Weighting(cohort, cohort.weight, np.empty(0)).mean(cohort.weight * values, influence)
+    return _mean(cohort, cohort.weight * values, np.asarray if influence else None, None)
+
+
+def _mean(
+    cohort: Cohort, terms: Floats, influence: Callable[[Floats], Floats] | None, sums: Floats | None
+) -> Statistic:
+    mean = (cohort.sum(terms) if sums is None else sums) / cohort.total_weight
+    if influence is None:
+        return Statistic(mean)
+    centre(cohort.group_bounds, cohort.weight, mean, cohort.total_weight, influence(terms))
+    return Statistic(mean, terms, cohort.sizes)
+
+
+@inner
+def fill(masses: Masses, g: int, start: int, stop: int, mass: Floats, share: Floats) -> int:
+    """Write the mass and case share of the rows `start:stop` of stratum g, from position 0 on.
+
+    A mass is weight / G(min(time, end)-). Gives the number of leading rows that may be cases.
+    """
+    _, stops, status, weight, inverse, is_shared, shares = masses
+    size, inside = stop - start, max(min(stops[g], stop) - start, 0)
+    own, once = np.uint64(start % len(inverse)), np.uint64(start % len(status))
+    if len(shares):
+        for k in span(0, size):
+            mass[k], share[k] = inverse[own + k], shares[own + k]
+        return size
+    for k in span(0, inside):
+        mass[k] = inverse[own + k] * (status[once + k] <= COMPETING)
+        share[k] = status[once + k] == CASE
+    at_end = inverse[stops[g] % len(inverse)]
+    for k in span(inside, size):
+        mass[k], share[k] = at_end if is_shared else inverse[own + k], 0.0
+    if len(weight):
+        for k in span(0, size):
+            mass[k] *= weight[once + k]
+    return int(inside)
+
+
+@kernel
+def _fill_all(masses: Masses, low: int, high: int, mass: Floats, share: Floats) -> None:
+    bounds = masses[0]
+    for g in range(len(bounds) - 1):
+        start, stop = max(bounds[g], low), min(bounds[g + 1], high)
+        if start < stop:
+            fill(masses, g, start, stop, mass[start:], share[start:])

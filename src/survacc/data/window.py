@@ -35,9 +35,9 @@ class Window:
     def end(self) -> Floats:
         return self.horizon if self.landmark is None else self.landmark + self.horizon
 
-    @property
+    @cached
     def has_end(self) -> bool:
-        return bool(self.horizon[0] < np.inf)
+        return bool(self.horizon.item(0) < np.inf)
 
     @property
     def stops(self) -> Ints:
@@ -46,7 +46,10 @@ class Window:
 
     @cached
     def n_events(self) -> Ints:
-        return self.cohort.pooled(self._stops_and_cases[1])
+        cohort = self.cohort
+        if cohort.once.count is None:
+            return cohort.pooled(self._stops_and_cases[1])
+        return cohort.sum(self.is_case * np.asarray(cohort.count)).astype(np.int64)
 
     @cached
     def is_inside(self) -> Bools:
@@ -83,13 +86,13 @@ class Window:
     def weighting(self) -> Weighting:
         """Each row's weight as a case and as a control."""
         if self.event_free is not None:
-            return Weighting(self.cohort, self.cohort.weight, 1 - self.event_free)
+            return Weighting.of_shares(self.cohort, self.cohort.weight, 1 - self.event_free)
         return self.censoring.weighting(self.cohort, self.stops)
 
     def observed_risk(self, influence: bool, among: Bools | bool = True) -> Statistic:
         """The share of cases in the weighting. Under one reverse Kaplan-Meier curve, that of all
         rows is the Kaplan-Meier risk, or with a cause Aalen-Johansen's."""
-        return self.weighting.share(self.weighting.case_share * among, among, influence)
+        return self.weighting.share(self.is_case & among, among, influence)
 
     def noting(self, reason: Note) -> "Window":
         """This window, undefined where the reason applies."""
@@ -104,7 +107,7 @@ class Window:
     @cached
     def _stops_and_cases(self) -> tuple[Ints, Ints]:
         once, ends = self.cohort.once, self.cohort.per_stratum(self.end)
-        stops, cases = np.empty((2, len(ends)), np.int64)
+        stops, cases = np.empty(len(ends), np.int64), np.empty(len(ends), np.int64)
         _find_stops(once.bounds, once.time, once.status, ends, once.axis.tolerance, stops, cases)
         return stops, cases
 

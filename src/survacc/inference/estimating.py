@@ -1,5 +1,6 @@
 """Run a metric on one window, for the data or for a resample."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from survacc.inference.estimate import Estimate
 from survacc.inference.metric import Metric
 from survacc.numerics.arrays import Floats
 from survacc.numerics.statistic import Statistic
+from survacc.numerics.sums import extremes
 from survacc.numerics.threads import task_map
 
 _PAST_FOLLOW_UP = "the window ends after the last follow-up"
@@ -24,7 +26,7 @@ def estimates_of(
     """The metric's estimates, null where undefined; or its integrands, summed over the repeats."""
     cohort = window.cohort
     empty = [] if cohort.once.is_filled else [Note("no one is at risk", cohort.sizes == 0)]
-    is_late = window.has_end and bool(window.is_past_follow_up.any())
+    is_late = window.has_end and np.count_nonzero(window.is_past_follow_up)
     if metric.integrated:
         found = metric.integrand(window, scores, influence, horizons)
     else:
@@ -71,8 +73,9 @@ def _blank(estimate: Estimate, undefined: Sequence[Note], remarks: Sequence[Note
     """Set the estimate to NaN where it is undefined, given further notes on its groups."""
     statistic, group = estimate.statistic, estimate.group
     reasons = [note.take(group) for note in undefined] + [*estimate.undefined]
-    reasons.append(Note("the estimate is not finite", ~np.isfinite(statistic.value)))
-    estimate.undefined = [note for note in reasons if note.applies]
+    estimate.undefined = reasons = [note for note in reasons if note.applies]
+    if not math.isfinite(sum(extremes(statistic.value))):
+        reasons.append(Note("the estimate is not finite", ~np.isfinite(statistic.value)))
     if remarks:
         estimate.remarks = [*(note.take(group) for note in remarks), *estimate.remarks]
     for note in estimate.undefined:
@@ -86,6 +89,7 @@ def _summed(estimate: Estimate, cohort: Cohort) -> Estimate:
         return [
             Note(f"{prefix}{text}", np.broadcast_to(where, cohort.n_groups).reshape(shape).any(0))
             for text, where in notes
+            if np.count_nonzero(where)
         ]
 
     return replace(

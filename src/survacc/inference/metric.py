@@ -37,6 +37,7 @@ class Arguments:
     entry: Column | None = None
     id: Column | None = None
     weight: Column | None = None
+    count: Column | None = None
     by: Columns | None = None
     strata: Columns | None = None
     censoring: Curve | None = None

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from survacc.data.columns import frame_of
 from survacc.data.notes import Note
 from survacc.data.times import TimeAxis
 from survacc.inference.assess import Block
@@ -23,6 +24,8 @@ _TYPES = {
     **dict.fromkeys(("landmark", "horizon"), TIME),
     **dict.fromkeys(("n", "n_events"), pl.Int64),
 }
+_CONSTANT = frozenset({str, int, type(None)})
+_NUMPY = {np.dtype(np.float64): pl.Float64, np.dtype(np.int64): pl.Int64}
 _AXES = ("time", "threshold", "risk", "bin", "kind")
 
 
@@ -102,8 +105,8 @@ class Table:
 
     def lay_out(
         self, types: dict[str, Any], outer: Ints, axis: TimeAxis
-    ) -> tuple[Ints, list[pl.Series]]:
-        """Each row's `by` group, and the columns. The cohort's group g lies in `outer[g]`."""
+    ) -> tuple[Ints, pl.DataFrame]:
+        """Each row's `by` group, if there are several, and the rows. Group g lies in `outer[g]`."""
         parts = [part for own in self._parts for part in own]
         sizes = [len(part["group"]) for part in parts]
         group, order = _joined([part["group"] for part in parts], sizes), None
@@ -112,11 +115,23 @@ class Table:
             repeat, group = np.divmod(group, len(outer))
             order = np.lexsort((first + repeat, group, p, outer[group]))
             group = group[order]
-        columns = [
-            _series(name, [part.get(name) for part in parts], sizes, order, dtype, axis)
-            for name, dtype in types.items()
-        ]
-        return outer[group % len(outer)], columns
+        constants, varying = [], []
+        for k, (name, dtype) in enumerate(types.items()):
+            pieces = [parts[0].get(name)] if len(parts) == 1 else [x.get(name) for x in parts]
+            if type(pieces[0]) in _CONSTANT and (len(parts) == 1 or _are_same(pieces)):
+                constants.append((name, dtype, pieces[0]))
+            else:
+                constants.append((name, dtype, None))
+                varying.append((k, _series(name, pieces, sizes, order, dtype, axis)))
+        frame = _constants(tuple(constants), axis.unit)
+        frame = (
+            frame.clone()
+            if len(group) == 1
+            else frame_of([x.new_from_index(0, len(group)) for x in frame])
+        )
+        for k, series in varying:
+            frame.replace_column(k, series)
+        return group if len(outer) == 1 else outer[group % len(outer)], frame
 
     def _columns(self, p: int, block: Block, sharing: Sequence[Estimate]) -> dict[str, Any]:
         """Each column's value, or its values from point to point."""
@@ -131,10 +146,10 @@ class Table:
             **first.columns,
         }
         for name in ("landmark", "horizon", "n", "n_events"):
-            if (values := getattr(block, name)) is not None and len(values) == 1:
-                columns[name] = values.item()
-            elif values is not None:
+            if (values := getattr(block, name)) is not None:
                 columns[name] = values if group is None else values[group]
+        if len(block.n) == 1:
+            columns.update(n=block.n.item(), n_events=block.n_events.item())
         notes: list[Note] = []
         for name, estimate in zip(self._metric.wide or ["estimate"], sharing, strict=True):
             remarks = [*estimate.remarks, *self._remarks]
@@ -189,11 +204,6 @@ def _described(notes: Sequence[Note], size: int) -> _Texts | str | None:
 def _series(
     name: str, pieces: list[Any], sizes: list[int], order: Ints | None, dtype: Any, axis: TimeAxis
 ) -> pl.Series:
-    first = pieces[0]
-    if not isinstance(first, np.ndarray | _Texts) and (
-        len(pieces) == 1 or all(type(x) is type(first) and x == first for x in pieces)
-    ):
-        return _constant(name, first, dtype, axis).new_from_index(0, sum(sizes))
     if dtype is pl.String:
         labels: dict[str | None, int] = {}
         for k, piece in enumerate(pieces):
@@ -208,26 +218,37 @@ def _series(
     return _numbers(name, values, dtype, axis)
 
 
+def _are_same(pieces: list[Any]) -> bool:
+    return all(type(piece) in _CONSTANT for piece in pieces) and len(set(pieces)) == 1
+
+
 @lru_cache(maxsize=256)
-def _constant(name: str, value: Any, dtype: Any, axis: TimeAxis) -> pl.Series:
-    """Most columns hold one value, often the same as before, and polars is slow to convert it."""
-    if dtype is pl.String:
-        return pl.Series(name, [value], dtype)
-    # The cache takes -0.0 for 0.0, and adding 0 makes it so.
-    return _numbers(name, np.array([np.nan if value is None else value + 0]), dtype, axis)
+def _constants(columns: tuple[tuple[str, Any, Any], ...], unit: Any) -> pl.DataFrame:
+    """One row of texts, counts and nulls. They recur from call to call, and are slow to convert."""
+    time = TimeAxis(unit=unit).dtype
+    return frame_of(
+        _constant(name, time if dtype is TIME else dtype, x) for name, dtype, x in columns
+    )
+
+
+@lru_cache(maxsize=256)
+def _constant(name: str, dtype: Any, value: Any) -> pl.Series:
+    return pl.Series(name, [value], dtype)
 
 
 def _numbers(name: str, values: np.ndarray, dtype: Any, axis: TimeAxis) -> pl.Series:
     if dtype is TIME:
         return axis.series(name, values)
     series = pl.Series(name, values, nan_to_null=True)
-    return series if type(series.dtype) is dtype else series.cast(dtype)
+    return series if _NUMPY.get(values.dtype) is dtype else series.cast(dtype)
 
 
 def _joined(pieces: Sequence[Any], sizes: Sequence[int]) -> np.ndarray:
     """Arrays and single values, end to end."""
+    if len(pieces) == 1 and isinstance(pieces[0], np.ndarray):
+        return pieces[0]
     whole = [
         x if isinstance(x, np.ndarray) else np.full(n, x)
         for x, n in zip(pieces, sizes, strict=True)
     ]
-    return whole[0] if len(whole) == 1 else np.concatenate(whole)
+    return np.concatenate(whole)

@@ -9,14 +9,15 @@ import numpy as np
 from survacc.data.columns import check_choice
 from survacc.data.notes import Note
 from survacc.data.scores import Scores
+from survacc.data.weighting import CHUNK, Masses, fill
 from survacc.data.window import Window
 from survacc.inference.estimate import Estimate, measure
 from survacc.inference.intervals import NEGLIGIBLE
 from survacc.inference.metric import Metric
 from survacc.numerics.arrays import Floats
-from survacc.numerics.compiled import kernel
+from survacc.numerics.compiled import kernel, read_only, span
 from survacc.numerics.statistic import Statistic
-from survacc.numerics.threads import in_slices
+from survacc.numerics.sums import total_of
 
 Method: TypeAlias = Literal["ipcw", "model", "imputed"]
 Loss: TypeAlias = Literal["squared", "absolute", "log"]
@@ -60,7 +61,10 @@ class PredictionError(Metric):
         self, window: Window, scores: Scores, influence: bool, horizons: Floats
     ) -> list[Estimate]:
         """The trapezoid rule gives each horizon half of the way to either neighbour."""
-        edges, place = np.pad(horizons, 1, "edge"), horizons.searchsorted(window.horizon)
+        edges, place = (
+            np.concatenate((horizons[:1], horizons, horizons[-1:])),
+            horizons.searchsorted(window.horizon),
+        )
         share = (edges[place + 2] - edges[place]) / (2 * (horizons[-1] - horizons[0]))
         errors = self.errors(window, scores, influence)
         return [replace(error, statistic=share * error.statistic) for error in errors]
@@ -82,11 +86,10 @@ class PredictionError(Metric):
         if self.loss == "log":
             error = weighting.mean(_log_losses(window, scores), influence)
         else:
-            terms = np.empty(len(window.cohort))
-            rows = weighting.mass, weighting.case_share, scores.as_given, terms
-            options = self.loss == "squared", scores.is_survival
-            in_slices(lambda part: _losses(*options, *(x[part] for x in rows)), len(terms))
-            error = weighting.mean(terms, influence)
+            cohort, options = window.cohort, (self.loss == "squared", scores.is_survival)
+            sums, terms = np.empty(len(cohort.bounds) - 1), np.empty(len(cohort) * influence)
+            _sum_losses(*options, weighting.masses, read_only(scores.as_given), sums, terms)
+            error = weighting.mean(terms, influence, cohort.pooled(sums))
             error = error.share() if window.censoring.keeps_total else error
         errors = [Estimate(measure, self.method, error, [Note(_INFINITE, np.isinf(error.value))])]
         if self.scaled:
@@ -110,21 +113,23 @@ class PredictionError(Metric):
 
 
 @kernel
-def _losses(
-    is_squared: bool,
-    is_survival: bool,
-    mass: Floats,
-    case_share: np.ndarray,
-    given: Floats,
-    out: Floats,
+def _sum_losses(
+    is_squared: bool, is_survival: bool, masses: Masses, given: Floats, sums: Floats, terms: Floats
 ) -> None:
-    """mass * (share * loss(1 - risk) + (1 - share) * loss(risk))."""
-    for i in range(len(out)):
-        share, risk = 1.0 * case_share[i], 1 - given[i] if is_survival else given[i]
-        if is_squared:
-            out[i] = mass[i] * ((share - risk) ** 2 + share * (1 - share))
-        else:
-            out[i] = mass[i] * (share * (1 - risk) + (1 - share) * risk)
+    """Σ mass * (share * loss(1 - risk) + (1 - share) * loss(risk)), and on request its terms."""
+    bounds, mass, share = masses[0], np.empty(CHUNK), np.empty(CHUNK)
+    for g in range(len(bounds) - 1):
+        sums[g] = 0.0
+        for first in range(bounds[g], bounds[g + 1], CHUNK):
+            own = given[first : min(first + CHUNK, bounds[g + 1])]
+            fill(masses, g, first, first + len(own), mass, share)
+            for k in range(len(own)):
+                case, risk = share[k], 1 - own[k] if is_survival else own[k]
+                squared = (case - risk) ** 2 + case * (1 - case)
+                mass[k] *= squared if is_squared else case * (1 - risk) + (1 - case) * risk
+            sums[g] += total_of(mass, len(own))
+            for k in span(0, len(own) if len(terms) else 0):
+                terms[np.uint64(first) + k] = mass[k]
 
 
 def _log_losses(window: Window, scores: Scores) -> Floats:

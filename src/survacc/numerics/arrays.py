@@ -20,3 +20,6 @@ CONTINUED = 3  # the subject's next start-stop row takes over
 MAX_SCALE = 1e75
 # A float holds every whole number below this.
 EXACT_FLOATS = 2**53
+
+# For kernels, in place of an array that a call does without.
+NO_FLOATS: Floats = np.empty(0)

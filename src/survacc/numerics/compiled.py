@@ -121,6 +121,9 @@ def fetch_ahead(values: np.ndarray, positions: np.ndarray, i: int) -> None:
 
 def read_only(values: np.ndarray) -> np.ndarray:
     """One array type, and so one compilation, whether or not polars owns the memory."""
-    view = np.ascontiguousarray(values).view()
+    flags = values.flags
+    if flags.c_contiguous and not flags.writeable:
+        return values
+    view = values.view() if flags.c_contiguous else values.copy()
     view.setflags(write=False)
     return view

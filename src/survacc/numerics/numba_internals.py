@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import caching, cgutils, serialize
@@ -25,6 +26,10 @@ _KINDS: dict[str, dict[str, Any]] = {
     "inner": {**_INNER, "forceinline": True},
     "vector_sum": {**_INNER, "fastmath": {"reassoc", "contract"}},
 }
+# Until a large block has been freed, glibc gives memory back after every call, and fetching it
+# again takes a small job as long as its work.
+np.empty(30_000_000, np.uint8)
+
 _TOOLS = inspect.getsource(sys.modules[__name__]), numba.__version__, sys.version
 
 

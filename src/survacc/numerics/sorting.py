@@ -9,8 +9,8 @@ import numpy as np
 
 from survacc.numerics import counting_sort
 from survacc.numerics.arrays import CENSORED, Floats, Ints
-from survacc.numerics.compiled import fetch_ahead, inner, kernel, read_only
-from survacc.numerics.sums import take, tiled_bounds
+from survacc.numerics.compiled import fetch_ahead, kernel, read_only
+from survacc.numerics.sums import monotone, take, tiled_bounds
 from survacc.numerics.threads import slices, thread_count, thread_map
 
 _NO_GROUPS, _NO_STATUS = np.empty(0, np.int32), np.empty(0, np.int8)
@@ -124,26 +124,19 @@ def _partition(keys: Ints, parts: list[slice]) -> None:
         _partition(keys, parts[middle:])
 
 
-@inner
-def _monotone(bits: int) -> int:
-    """A float's bits as an integer that sorts as the float does, with -0.0 equal to 0.0."""
-    sign = bits >> 63
-    return ((bits & 0x7FFFFFFFFFFFFFFF) ^ sign) - sign
-
-
 @kernel
 def _pack(values: Floats, groups: Ints, row_bits: int, value_bits: int, keys: Ints) -> None:
     bits = values.view(np.int64)
-    low = high = _monotone(bits[0])
+    low = high = monotone(bits[0])
     for i in range(len(bits)):
-        key = _monotone(bits[i])
+        key = monotone(bits[i])
         low = key if key < low else low
         high = key if key > high else high
     dropped = 1
     while ((high >> dropped) - (low >> dropped)) >> value_bits:
         dropped += 1
     for i in range(len(bits)):
-        keys[i] = ((_monotone(bits[i]) >> dropped) - (low >> dropped)) << row_bits | i
+        keys[i] = ((monotone(bits[i]) >> dropped) - (low >> dropped)) << row_bits | i
     for i in range(len(groups)):
         keys[i] |= groups[i] << (row_bits + value_bits)
 

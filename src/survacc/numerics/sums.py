@@ -1,5 +1,7 @@
 """Gathers and sums that numpy would do through a temporary as long as the cohort."""
 
+import math
+
 import numpy as np
 
 from survacc.numerics.arrays import Bools, Floats, Ints
@@ -21,7 +23,7 @@ def take(values: np.ndarray, positions: Ints, out: np.ndarray | None = None) -> 
         return np.ndarray((len(positions),), values.dtype, values[:1].tobytes(), strides=(0,))
     taken = np.empty(len(positions), values.dtype) if out is None else out
     values = read_only(values)
-    in_slices(lambda part: _take(values, positions[part], taken[part]), len(positions))
+    in_slices(lambda part: _take(values, positions, part.start, part.stop, taken), len(positions))
     return taken
 
 
@@ -55,8 +57,13 @@ def sums_between(values: np.ndarray, bounds: Ints) -> Floats:
     return sums
 
 
+def extremes(values: Floats) -> tuple[float, float]:
+    """The least and greatest value, in one pass. Both are NaN if any value is, and 0 if none."""
+    return _extremes(read_only(values)) if len(values) else (0.0, 0.0)
+
+
 def has_nan(values: Floats) -> bool:
-    return _has_nan(read_only(values))
+    return math.isnan(extremes(values)[0])
 
 
 def put(values: Floats, places: Ints, out: Floats) -> None:
@@ -119,8 +126,8 @@ def centre(bounds: Ints, weight: Floats, mean: Floats, total: Floats, terms: Flo
 
 
 @kernel
-def _take(values: np.ndarray, positions: Ints, taken: np.ndarray) -> None:
-    for i in range(len(positions)):
+def _take(values: np.ndarray, positions: Ints, low: int, high: int, taken: np.ndarray) -> None:
+    for i in span(low, high):
         fetch_ahead(values, positions, i)
         taken[i] = values[np.uint32(positions[i])]
 
@@ -152,25 +159,47 @@ def count_ranks(ranks: Ints) -> int:
 
 
 @kernel
-def _has_nan(values: Floats) -> bool:
-    count = 0
-    for i in range(len(values)):
-        count += values[i] != values[i]
-    return count > 0
+def _extremes(values: Floats) -> tuple[float, float]:
+    bits = values.view(np.int64)
+    low = high = monotone(bits[0])
+    for i in range(len(bits)):
+        key = monotone(bits[i])
+        low = key if key < low else low
+        high = key if key > high else high
+    found = np.array([low, high])
+    for k in range(2):
+        found[k] = found[k] if found[k] >= 0 else -found[k] | -0x8000000000000000
+    least, greatest = found.view(np.float64)[0], found.view(np.float64)[1]
+    return (least, greatest) if least <= greatest else (np.nan, np.nan)
+
+
+@inner
+def monotone(bits: int) -> int:
+    """A float's bits as an integer that sorts as the float does, with -0.0 equal to 0.0."""
+    sign = bits >> 63
+    return ((bits & 0x7FFFFFFFFFFFFFFF) ^ sign) - sign
 
 
 @vector_sum
-def _dot(one: Floats, other: Floats, start: int, stop: int) -> float:
+def dot(one: Floats, other: Floats, start: int, stop: int) -> float:
     total = 0.0
     for i in span(start, stop):
         total += one[i] * other[i]
     return total
 
 
+@vector_sum
+def total_of(values: Floats, size: int) -> float:
+    total = 0.0
+    for i in span(0, size):
+        total += values[i]
+    return total
+
+
 @kernel
 def _products(bounds: Ints, one: Floats, other: Floats, sums: Floats) -> None:
     for g in range(len(bounds) - 1):
-        sums[g] = _dot(one, other, bounds[g], bounds[g + 1])
+        sums[g] = dot(one, other, bounds[g], bounds[g + 1])
 
 
 @kernel

@@ -1,92 +1,124 @@
-"""The weighted share of all pairs (case i, control j) in which i has the higher rank.
+"""The weighted share of all pairs (case i, control j) of a stratum in which i has the higher rank.
 
-Row i weighs mass[i] * case_share[i] as a case and the rest of its mass as a control. A tie earns
-1/2. Time plays no part, so a histogram over the ranks is enough.
+A tie earns half, and no row is paired with itself. Time plays no part, so a histogram of the
+controls over the ranks is enough.
 """
 
 import numpy as np
 
 from survacc.data.scores import Scores
-from survacc.data.weighting import Weighting
-from survacc.numerics.arrays import Floats, Ints
+from survacc.data.weighting import CHUNK, Masses, Weighting, fill
+from survacc.numerics.arrays import NO_FLOATS, Floats, Ints
 from survacc.numerics.compiled import inner, kernel, prefetch, span, upcoming
-from survacc.numerics.sums import highest
+from survacc.numerics.sums import dot, highest
 
-_SUMS_IN_CACHE = 1 << 15
+_RANKS_IN_CACHE = 1 << 17
 
 
 def share_of_all_pairs(
     weighting: Weighting, scores: Scores, by_row: bool
 ) -> tuple[Floats, Floats, Floats]:
     """Per group, that share and the pairs' weight. If `by_row`, its derivatives by log mass."""
-    cohort = weighting.cohort
-    share, possible = np.empty((2, cohort.n_groups))
-    derivative, histogram = np.empty(len(cohort) if by_row else 0), np.empty(2 * scores.n_ranks)
-    rows = cohort.bounds, scores.ranks, weighting.mass, weighting.case_share
-    _share_ranked_right(*rows, histogram, share, possible, derivative)
+    cohort, n_ranks = weighting.cohort, scores.n_ranks
+    sums, derivative = np.empty((4, len(cohort.bounds) - 1)), NO_FLOATS
+    if by_row:
+        derivative = np.empty(len(cohort))
+    histograms = np.empty((1 + by_row, n_ranks + 1))
+    _sweep(weighting.masses, scores.ranks_once, cohort.once.bounds, histograms, sums, derivative)
+    earned, possible = cohort.pooled(sums[0]), cohort.pooled(sums[1])
+    share = earned / possible
+    if by_row:
+        pooled = cohort.per_stratum(share), cohort.per_stratum(possible)
+        _to_derivatives(weighting.masses, sums[2], sums[3], *pooled, derivative)
     return share, possible, derivative
 
 
 @kernel
-def _share_ranked_right(
-    bounds: Ints,
-    ranks: Ints,
-    mass: Floats,
-    case_share: np.ndarray,
-    histogram: Floats,
-    share: Floats,
-    possible: Floats,
-    derivative: Floats,
+def _sweep(
+    masses: Masses, ranks: Ints, once: Ints, histograms: Floats, sums: Floats, earned: Floats
 ) -> None:
-    """No row is paired with itself. `histogram` has two numbers per rank."""
+    """Per stratum, in `sums`: what pairs earn, and the weight of pairs, cases and controls.
+
+    Unless `earned` is empty, also what each row's pairs earn. `ranks` may be those of one repeat.
+    """
+    bounds, mass, share = masses[0], np.empty(CHUNK), np.empty(CHUNK)
+    controls, cases = histograms[0], histograms[-1]
     for g in range(len(bounds) - 1):
         start, stop = bounds[g], bounds[g + 1]
-        slots = len(histogram) if len(bounds) == 2 else 2 * highest(ranks[start:stop]) + 2
-        for slot in span(0, slots):
-            histogram[slot] = 0.0
-        rows = ranks[start:stop], mass[start:stop], case_share[start:stop]
-        own = _tally(*rows, histogram, slots > _SUMS_IN_CACHE)
-        cases = controls = earned = 0.0
-        for rank in range(slots // 2):
-            case, control = histogram[2 * rank], histogram[2 * rank + 1]
-            if len(derivative):
-                # The slots become the weight of cases and of controls below, ties at half.
-                histogram[2 * rank] = cases + 0.5 * case
-                histogram[2 * rank + 1] = controls + 0.5 * control
-            earned += case * (controls + 0.5 * control)
-            cases += case
-            controls += control
-        pairs = cases * controls - own
+        own = ranks[start % max(len(ranks), 1) :][: stop - start]
+        size = len(controls) - 1 if len(once) == 2 else highest(own) + 1
+        histograms[:, : size + 1] = 0.0
+        is_far, with_itself, total, n_cases = size > _RANKS_IN_CACHE, 0.0, 0.0, 0.0
+        for first in range(start, stop, CHUNK):
+            count, at = min(CHUNK, stop - first), first - start
+            inside = fill(masses, g, first, first + count, mass, share)
+            for k in span(0, count):
+                share[k] *= mass[k]
+                mass[k] -= share[k]
+            with_itself += dot(mass, share, 0, inside)
+            _tally(own, at, count, mass, controls, is_far)
+            if len(earned):
+                _tally(own, at, inside, share, cases, is_far)
+        # Slot r becomes the weight below rank r, and slot r + 1 that up to and including it.
+        for histogram in range(len(histograms)):
+            _cumulate(histograms[histogram], size + 1)
+        for first in range(start, stop, CHUNK):
+            count, at = min(CHUNK, stop - first), first - start
+            inside = fill(masses, g, first, first + count, mass, share)
+            if not (inside or len(earned)):
+                break
+            for k in span(0, count if len(earned) else inside):
+                if is_far:
+                    prefetch(controls, upcoming(own, np.uint64(at) + k))
+                rank, case = np.uint64(own[np.uint64(at) + k]), mass[k] * share[k]
+                as_case = case * (controls[rank] + controls[rank + np.uint64(1)])
+                total, n_cases = total + as_case, n_cases + case
+                if len(earned):
+                    above = cases[size] - (cases[rank] + cases[rank + np.uint64(1)]) / 2
+                    earned[np.uint64(first) + k] = as_case / 2 + (mass[k] - case) * (above - case)
+        pairs = n_cases * controls[size] - with_itself
         # A lone row that is part case and part control leaves round-off, and no pair.
-        pairs = pairs if pairs > 1e-14 * own else 0.0
-        auc = (earned - 0.5 * own) / pairs
-        share[g], possible[g] = auc, pairs
+        sums[0, g], sums[1, g] = (total - with_itself) / 2, pairs * (pairs > 1e-14 * with_itself)
+        sums[2, g], sums[3, g] = n_cases, controls[size]
 
-        if len(derivative):
-            for i in span(start, stop):
-                prefetch(histogram, 2 * upcoming(ranks, i))
-                case = mass[i] * case_share[i]
-                control = mass[i] - case
-                as_case = histogram[np.uint64(2 * ranks[i] + 1)] - auc * controls
-                as_control = (1 - auc) * cases - histogram[np.uint64(2 * ranks[i])]
-                with_itself = case * control * (1 - 2 * auc)
-                derivative[i] = (case * as_case + control * as_control - with_itself) * (1 / pairs)
+
+@kernel
+def _to_derivatives(
+    masses: Masses, cases: Floats, controls: Floats, auc: Floats, possible: Floats, earned: Floats
+) -> None:
+    bounds, mass, share = masses[0], np.empty(CHUNK), np.empty(CHUNK)
+    for g in range(len(bounds) - 1):
+        n_cases, n_controls, level, scale = cases[g], controls[g], auc[g], 1 / possible[g]
+        for first in range(bounds[g], bounds[g + 1], CHUNK):
+            out = earned[first : min(first + CHUNK, bounds[g + 1])]
+            fill(masses, g, first, first + len(out), mass, share)
+            for k in range(len(out)):
+                case = mass[k] * share[k]
+                pairs = case * n_controls + (mass[k] - case) * (n_cases - 2 * case)
+                out[k] = (out[k] - level * pairs) * scale
 
 
 @inner
 def _tally(
-    ranks: Ints, mass: Floats, case_share: np.ndarray, histogram: Floats, far: bool
-) -> float:
-    """Add the rows to the histogram, and give the weight of their pairs with themselves."""
-    own = 0.0
-    for i in range(len(ranks)):
-        if far:
-            prefetch(histogram, 2 * upcoming(ranks, i))
-        if case_share.itemsize == 1:  # wholly a case or wholly a control
-            histogram[np.uint64(2 * ranks[i] + 1 - np.int64(case_share[i]))] += mass[i]
-            continue
-        case = mass[i] * case_share[i]
-        histogram[np.uint64(2 * ranks[i])] += case
-        histogram[np.uint64(2 * ranks[i] + 1)] += mass[i] - case
-        own += case * (mass[i] - case)
-    return own
+    ranks: Ints, at: int, count: int, weight: Floats, histogram: Floats, is_far: bool
+) -> None:
+    for k in span(0, count):
+        if is_far:
+            prefetch(histogram, upcoming(ranks, np.uint64(at) + k))
+        histogram[np.uint64(ranks[np.uint64(at) + k] + 1)] += weight[k]
+
+
+@inner
+def _cumulate(values: Floats, size: int) -> None:
+    """Four at a time, as each sum would otherwise wait for the one before."""
+    total = 0.0
+    for signed in range(0, size - 3, 4):
+        k, one = np.uint64(signed), np.uint64(1)
+        a = values[k]
+        b = a + values[k + one]
+        c = b + values[k + one + one]
+        d = c + values[k + one + one + one]
+        values[k], values[k + one], values[k + one + one] = total + a, total + b, total + c
+        values[k + one + one + one] = total = total + d
+    for k in span(size - size % 4, size):
+        values[k] = total = total + values[k]

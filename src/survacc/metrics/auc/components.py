@@ -76,7 +76,7 @@ class AucComponents(Metric):
             ordered = OrderedPairs(window.cohort, scores, first, second, by_row=False)
             return np.stack([ordered.earned, ordered.possible])
         mass = first + second
-        weighting = Weighting(window.cohort, mass, np.where(mass > 0, first / mass, 0.0))
+        weighting = Weighting.of_shares(window.cohort, mass, np.where(mass > 0, first / mass, 0.0))
         share, possible, _ = share_of_all_pairs(weighting, scores, by_row=False)
         return np.stack([np.where(possible > 0, share * possible, 0.0), possible])
 

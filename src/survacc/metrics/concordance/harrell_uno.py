@@ -70,7 +70,7 @@ def _pair_weights(
     """A case's weight against later rows; and the two weights in a competing event's pairs."""
     cohort = window.cohort
     cases, is_competing = _weighed(cohort, window.is_case), cohort.status == COMPETING
-    rivals = _weighed(cohort, is_competing) if is_competing.any() else None
+    rivals = _weighed(cohort, is_competing) if np.count_nonzero(is_competing) else None
     if not is_uno:
         return cases, rivals, cases
     lasts, runs = _runs(cohort)

@@ -11,7 +11,7 @@ from survacc.data.cohort import Cohort
 from survacc.data.entries import NO_ENTRIES
 from survacc.data.scores import Scores
 from survacc.metrics.pairs.sweeps import sweep_earlier, sweep_later
-from survacc.numerics.arrays import COMPETING, Floats
+from survacc.numerics.arrays import COMPETING, NO_FLOATS, Floats
 from survacc.numerics.sums import add_at, take
 from survacc.numerics.threads import in_slices, thread_map
 from survacc.numerics.tree import new_tree
@@ -39,7 +39,7 @@ class OrderedPairs:
         self._cohort = cohort
         entering, meets = entry.rows, entry.positions
         # In the order of entry, the sweeps can tell early which part of the tree to fetch.
-        entries = meets, ranks[:0], second[:0]
+        entries = meets, entering, second[:0]
         if len(entering):
             entries = meets, take(ranks, entering), take(second, entering)
         self._data = (
@@ -52,19 +52,17 @@ class OrderedPairs:
             second,
         )
         self._first, self._n_ranks = first, scores.n_ranks
-        self.row_earned = np.empty(len(cohort) if by_row else 0)
-        self.row_possible = np.empty_like(self.row_earned)
+        self.row_earned = np.empty(len(cohort)) if by_row else NO_FLOATS
+        self.row_possible = np.empty(len(cohort)) if by_row else NO_FLOATS
 
         def sweep(stretch: tuple[int, int]) -> Floats:
-            totals = np.zeros((2, len(cohort.bounds) - 1))
-            sums = totals[0], totals[1], self.row_earned, self.row_possible
-            tree = new_tree(self._n_ranks, second)
-            sweep_later(*self._data, *stretch, tree, *sums)
+            totals, tree = np.zeros((2, len(cohort.bounds) - 1)), new_tree(self._n_ranks, second)
+            sweep_later(*self._data, *stretch, tree, totals, self.row_earned, self.row_possible)
             return totals
 
         stretches = _stretches(cohort, self._n_ranks, entry_cost=1)
         totals = reduce(np.add, thread_map(sweep, stretches, rows=len(cohort)))
-        self.earned, self.possible = map(cohort.pooled, totals)
+        self.earned, self.possible = cohort.pooled(totals[0]), cohort.pooled(totals[1])
 
     def surplus_as_first(self, share: Floats) -> Floats:
         """Takes over the memory of the sums by row, so it can be called once."""

@@ -38,12 +38,11 @@ def sweep_later(
     low: int,
     high: int,
     tree: np.ndarray,
-    earned: Floats,
-    possible: Floats,
+    totals: Floats,
     row_earned: Floats,
     row_possible: Floats,
 ) -> None:
-    """Per group, the weight that pairs earn and all their weight.
+    """Per group, the rows of `totals`: the weight that pairs earn, and all their weight.
 
     Unless `row_earned` is empty, also the same two sums over j for each row i. The sweep runs
     back in time, with the tree holding everyone who outlasts the current row.
@@ -88,7 +87,7 @@ def sweep_later(
             group_possible += own_possible
             if len(row_earned):
                 row_earned[i], row_possible[i] = own_earned, own_possible
-        earned[g], possible[g] = group_earned, group_possible
+        totals[0, g], totals[1, g] = group_earned, group_possible
 
 
 @kernel
