@@ -8,7 +8,6 @@ from polars.testing import assert_frame_equal
 import survacc
 from survacc.data import curves
 from survacc.metrics.pairs import ordered as ordered_pairs
-from survacc.models.cox import sample
 from survacc.numerics import counting_sort, searching, sorting, threads
 
 CURVE = survacc.simulate.weibull_survival()
@@ -75,23 +74,11 @@ def test_the_routes_of_large_cohorts_change_nothing(verb, design, digits, monkey
 
     small = result()
     monkeypatch.setattr(ordered_pairs, "_MIN_WORK_TO_HALVE", 1)
-    monkeypatch.setattr(sample, "_MIN_CHANGES_TO_HALVE", 1)
     monkeypatch.setattr(counting_sort, "_MIN_ROWS", 1)
     monkeypatch.setattr(curves, "_CHUNK", 700)
     monkeypatch.setattr(threads, "MIN_ROWS", 1)
     assert small["survival" if verb == "risk_sets" else "estimate"].null_count() == 0
     assert_frame_equal(result(), small, rel_tol=1e-10, abs_tol=0)
-
-
-@pytest.mark.parametrize("outliers", [(20, 30), (50, 100), (80, 160, 240)])
-def test_a_large_cox_fit_with_entry_outlasts_huge_early_risks(outliers, monkeypatch):
-    rng, n = np.random.default_rng(0), 4000
-    x = np.append(outliers, rng.normal(size=n - len(outliers)))
-    time = rng.exponential(size=n) * np.exp(-x)
-    df = pl.DataFrame({"x": x, "time": time, "event": True, "entry": (x < 0) * time / 9})
-    whole = df.survacc.cox("x", entry="entry").coefficients
-    monkeypatch.setattr(sample, "_MIN_CHANGES_TO_HALVE", 1)
-    assert_frame_equal(df.survacc.cox("x", entry="entry").coefficients, whole, rel_tol=1e-10)
 
 
 def test_a_curve_that_reads_other_rows_sees_all_of_them(monkeypatch):

@@ -307,6 +307,17 @@ def test_the_scaled_likelihood_equals_the_plain_one(df, ties, entry):
         assert_allclose(fit(), expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("outliers", [(20, 30), (50, 100), (80, 160, 240)])
+def test_a_fit_with_entry_outlasts_huge_early_risks(outliers):
+    rng, n = np.random.default_rng(0), 4000
+    x = np.append(outliers, rng.normal(size=n - len(outliers)))
+    time = rng.exponential(size=n) * np.exp(-x)
+    df = pl.DataFrame({"x": x, "time": time, "event": True, "entry": (x < 0) * time / 9})
+    plain = numbers(df.survacc.cox("x", entry="entry"))
+    with scaled():
+        assert_allclose(plain, numbers(df.survacc.cox("x", entry="entry")), rtol=1e-8)
+
+
 def test_the_scaled_likelihood_gives_the_same_calibration():
     def calibrate():
         risk = 1 - (-pl.col("eta").exp() / 2).exp()

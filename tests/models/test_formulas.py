@@ -6,6 +6,8 @@ import numpy as np
 import patsy
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from survacc.errors import InputError
 from survacc.models.formulas.design import Design, covariate_columns, source_columns
@@ -70,6 +72,30 @@ def test_equals_patsy_on_new_rows_after_pickling(formula):
     order = [names.index(term) for term in design.terms]
     np.testing.assert_allclose(design.matrix(NEW), expected[:, order], atol=1e-11)
     np.testing.assert_array_equal(design.matrix(TRAIN), matrix)
+
+
+_SIDES = st.recursive(
+    st.sampled_from(["a", "b", "c", "f(a - b)", "Q('x:y')", "0", "1", "2", "-1"]),
+    lambda side: st.one_of(
+        st.builds("({})".format, side),
+        st.builds("{}{}{}".format, side, st.sampled_from(["+", " - ", "*", ":", "/", "**"]), side),
+    ),
+    max_leaves=7,
+)
+
+
+@settings(max_examples=600)
+@given(_SIDES)
+def test_the_grammar_is_patsys(formula):
+    try:
+        terms = patsy.ModelDesc.from_formula(formula).rhs_termlist
+    except patsy.PatsyError:
+        with pytest.raises(InputError, match="cannot be read"):
+            parse(formula)
+        return
+    parsed = parse(formula)
+    expected = [tuple(factor.code for factor in term.factors) for term in terms]
+    assert [()] * parsed.intercept + parsed.terms == expected
 
 
 def test_terms_keep_the_order_written_and_are_coded_against_the_baseline():
@@ -160,6 +186,8 @@ def test_equal_rows_get_equal_bits_and_missing_values_get_null():
         ("x + 1st", "Q\\("),
         ("np.cumsum(z)", "depends on the other rows"),
         ("x +", "cannot be read"),
+        ("x # + z", "cannot be read"),
+        ("(x + z", "cannot be read"),
         ("blood pressure", "Q\\("),
         ("cr(x)", "`df` or `knots`"),
         ("C(site, levels=['west', 'east'])", "'north'"),

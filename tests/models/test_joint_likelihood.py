@@ -24,7 +24,7 @@ def likelihood_of(model, visits):
     """Parameters -> each subject's log-likelihood and gradient, by very fine quadrature."""
     predictor, selection = model._predictor, Selection(visits)
     columns = VisitColumns.select(selection, predictor.given, "time", "event")
-    block = predictor.terms.block(columns.read(selection.collect()).subjects, 2)
+    block = predictor.terms.block(columns.read(selection.collect())[0], 2)
     return lambda parameters: log_likelihood(parameters, block, 25.0)
 
 

@@ -71,8 +71,7 @@ def test_storing_changes_no_bit_and_names_no_class(name, tmp_path):
     assert named == {"survacc _restore"}
 
 
-@pytest.mark.parametrize("leaves_modules", [False, True])
-def test_old_pickles_open_after_every_module_and_class_is_renamed(tmp_path, leaves_modules):
+def test_old_pickles_open_after_every_module_and_class_is_renamed(tmp_path):
     package = tmp_path / "survacc"
     shutil.copytree(Path(survacc.__file__).parent, package, ignore=lambda *_: ["__pycache__"])
     folders = [name for name in ("models", "joint", "formulas") if (package / name).exists()]
@@ -83,16 +82,10 @@ def test_old_pickles_open_after_every_module_and_class_is_renamed(tmp_path, leav
         file.write_text(text if "0_1" in file.name else re.sub(classes, r"New\1", text), "utf-8")
     for folder in folders:
         (package / folder).rename(package / f"new_{folder}")
-        if leaves_modules:
-            (package / folder).mkdir()
-            for name in ("__init__", "design", "cox_model", "baseline"):
-                (package / folder / f"{name}.py").write_text("other = 1")
     script = f"""
 import json, pickle
 old = {{n: pickle.load(open(rf"{STORED}/release_0.1/{{n}}.pickle", "rb")) for n in {[*RECIPES]}}}
-import survacc.formulas.design, stored_models
 assert type(old["curve"]).__name__.startswith("New") or "new_" in type(old["curve"]).__module__
-assert hasattr(survacc.formulas.design, "other") == {leaves_modules and "formulas" in folders}
 print(json.dumps([old["joint"].coefficients["estimate"][0], old["curve"].last_time]))
 """
     paths = os.pathsep.join(map(str, [tmp_path, ROOT / "tests" / "support"]))

@@ -25,10 +25,10 @@ class LinearScore:
     def expression(self) -> pl.Expr:
         if not self.design.columns:
             return pl.lit(0.0, pl.Float64)
-        return map_rows(map(column, self.design.columns), self._of_rows, pl.Float64())
+        return map_rows(map(column, self.design.columns), self.of_rows, pl.Float64())
 
-    def _of_rows(self, rows: pl.DataFrame) -> pl.Series:
-        return self.design.linear_predictor(rows, self.estimates, self.centre)
+    def of_rows(self, rows: pl.DataFrame, *, strict: bool = True) -> pl.Series:
+        return self.design.linear_predictor(rows, self.estimates, self.centre, strict=strict)
 
     def content(self) -> Content:
         return {"design": self.design.content(), "estimates": self.estimates, "centre": self.centre}

@@ -1,5 +1,7 @@
 """The Cox proportional hazards model."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
@@ -8,6 +10,7 @@ from survacc.data.columns import Column, Columns, listed
 from survacc.data.outcome import Outcome
 from survacc.data.selection import Selection
 from survacc.inference.intervals import check_confidence
+from survacc.models.cox.curve import CoxCurve
 from survacc.models.cox.fitting import Covariates, Fitter, Ties, baseline_of
 from survacc.models.cox.model import CoxModel
 from survacc.models.cox.strata import Strata
@@ -84,11 +87,10 @@ def cox(
     design, maximum = fitter.fit(formula, covariates.read(selected), cohort)
 
     robust, covariance = weight is not None or id is not None, None
-    if confidence is not None and robust:
-        scores = maximum.likelihood.score_variance(cohort.subject if cohort.has_clusters else None)
-        covariance = maximum.divide(maximum.divide(scores).T)
-    elif confidence is not None:
-        covariance = maximum.divide(np.eye(len(design.terms)))
+    if confidence is not None:
+        covariance = maximum.inverse
+        if robust:
+            covariance = maximum.sandwich(cohort.subject if cohort.has_clusters else None)
 
     known_strata = None
     if outcome.strata:
@@ -97,10 +99,10 @@ def cox(
             [pair for item in listed(strata) for pair in selection.expand(item, "strata").items()],
             [field.read(selected).gather(firsts) for field in outcome.strata],
         )
+    linear = LinearScore(design, maximum.coefficients, maximum.likelihood.centre)
+    baseline: Any = baseline_of(maximum, cohort) if cause is None else None
     return CoxModel(
-        _linear=LinearScore(design, maximum.coefficients, maximum.likelihood.centre),
-        _baseline=baseline_of(maximum, cohort) if cause is None else None,
-        _strata=known_strata,
+        CoxCurve(linear, baseline, known_strata),
         covariance=covariance,
         confidence=None if confidence is None else float(confidence),
         robust=robust,

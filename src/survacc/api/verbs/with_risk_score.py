@@ -54,7 +54,7 @@ def with_risk_score(
     score = pl.struct(map(column, model.design.columns)).map_batches(
         lambda rows: model.score(rows.struct.unnest()),
         pl.Float64,
-        is_elementwise=not model.open_factors,
+        is_elementwise=model.is_row_wise,
     )
     return frame.with_columns(score.alias(name))
 

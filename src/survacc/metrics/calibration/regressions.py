@@ -11,8 +11,8 @@ from survacc.data.window import Window
 from survacc.errors import FitError
 from survacc.metrics.calibration.cloglog import count_terms, fit
 from survacc.models.cox.newton import maximise
-from survacc.models.cox.sample import Sample
-from survacc.numerics.arrays import Bools, Floats, Ints
+from survacc.numerics.arrays import CASE, CENSORED, Bools, Floats, Ints
+from survacc.numerics.linear_algebra import dot
 from survacc.numerics.threads import group_slices, thread_map
 
 _NO_CASE = "no case for the regression: no one in it has the event in the window"
@@ -82,26 +82,30 @@ def fit_cox(
     for g in np.flatnonzero(terms):
         start, stop = cohort.group_bounds[g : g + 2]
         rows, size = start + np.flatnonzero(is_met[start:stop]), terms[g]
-        sample = Sample(
-            matrix=matrix[start:stop, : size - 1],
-            rows=rows - start,
-            bounds=np.array([0, len(rows)]),
-            time=cohort.time[rows],
-            case=is_case[rows],
-            weight=cohort.weight[rows],
-            entries=None,
+        bounds, status = np.array([0, len(rows)]), np.where(is_case[rows], CASE, CENSORED)
+        used = Cohort(
+            rows - start,
+            bounds,
+            bounds,
+            cohort.time[rows],
+            status,
+            cohort.weight[rows],
+            cohort.axis,
         )
         try:
-            found = maximise(sample, "zs"[: size - 1], efron=True, penalty=0)
+            found = maximise(
+                matrix[start:stop, : size - 1], used, "zs"[: size - 1], efron=True, penalty=0
+            )
         except FitError:
             continue
         likelihood, slopes = found.likelihood, found.coefficients
-        likelihood.point(likelihood.value(slopes))
-        hazard = likelihood.cumulative_hazard()[2][-1]
+        likelihood.value(slopes)
+        likelihood.point()
+        hazard = likelihood.cumulative_hazard()[-1]
         coefficients[g] = np.log(hazard) - (likelihood.centre * slopes).sum(), 0, 0
         coefficients[g, 1:size] = slopes
         if influence:
-            of_slopes = found.divide(likelihood.scores(None).T)
+            of_slopes = dot(found.inverse, likelihood.scores(None).T)
             direct, by_slopes = likelihood.hazard_derivatives()
             by_slopes = by_slopes / hazard - likelihood.centre
             of_terms[0, rows] = direct / hazard + (of_slopes * by_slopes).sum(axis=1)

@@ -5,10 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from survacc.data.groups import Groups
 from survacc.errors import InputError
-from survacc.models.cox.sweeps import read_steps
 from survacc.numerics.arrays import Bools, Floats, Ints
+from survacc.numerics.searching import search
 from survacc.numerics.sorting import sort
+
+# exp of a score is kept finite, so that its product with a hazard of 0 is 0.
+_MAX_EXPONENT = 709.0
 
 
 @dataclass(frozen=True)
@@ -40,19 +44,38 @@ class Baseline:
 
     def at(self, time: Floats, stratum: Ints, tolerance: float) -> Floats:
         """`hazard` for each row. NaN where the time is NaN or past follow-up."""
-        tolerance = max(tolerance, self.tolerance)
-        strata = len(self.last_times)
-        if len(time) > strata and time.min() == time.max():
-            each = np.arange(strata, dtype=np.int32)
-            return self.at(np.full(strata, time[0]), each, tolerance).take(stratum)
+        if len(time) and time.min() == time.max():
+            return self.by_stratum(time[:1], tolerance).take(stratum)
+        return self._search(time, stratum, tolerance)
+
+    def _search(self, time: Floats, stratum: Ints, tolerance: float) -> Floats:
         covered = ~(np.isnan(time) | self.is_past(time, stratum, tolerance))
-        reach = np.where(covered & (time >= 0), time * (1 + tolerance), -1)
-        order, ordered = sort(reach)
-        starts, passed = self.bounds[:-1], np.empty(len(time), dtype=np.int64)
-        read_steps(self.bounds[1:], self.times, order, stratum, ordered, starts.copy(), passed)
+        keys = np.where(covered & (time >= 0), time * (1 + max(tolerance, self.tolerance)), -1)
+        order, keys = sort(keys, stratum)
+        bounds, passed = (
+            Groups(stratum, len(self.last_times)).bounds(len(time)),
+            np.empty_like(order),
+        )
+        passed[order] = search(self.bounds, self.times, bounds, keys, strict=True)
         nothing = -np.inf if self.is_log else 0.0
-        hazard = np.where(passed > starts.take(stratum), self.hazard.take(passed - 1), nothing)
+        hazard = np.where(passed > self.bounds.take(stratum), self.hazard.take(passed - 1), nothing)
         return np.where(covered, hazard, np.nan)
+
+    def by_stratum(self, times: Floats, tolerance: float) -> Floats:
+        """`hazard` by time and stratum."""
+        each = np.tile(np.arange(len(self.last_times), dtype=np.int32), len(times))
+        return self._search(times.repeat(len(self.last_times)), each, tolerance).reshape(
+            len(times), -1
+        )
+
+    def ratio(self, score: Floats) -> Floats:
+        """The hazard ratio, or its log if `hazard` holds logs."""
+        return score if self.is_log else np.exp(np.minimum(score, _MAX_EXPONENT))
+
+    def survival(self, ratio: Floats, hazard: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            own = -np.exp(ratio + hazard) if self.is_log else ratio * -hazard
+        return np.exp(own, out=own)
 
     def log_gain(self, earlier: Floats | None, later: Floats) -> Floats:
         """The log of the hazard between two results of `at`. None is the start of follow-up."""

@@ -16,12 +16,12 @@ from survacc.data.columns import check_choice
 from survacc.data.selection import Field, Selection
 from survacc.errors import FitError, InputError
 from survacc.models.cox.baseline import Baseline
-from survacc.models.cox.newton import maximise
-from survacc.models.cox.sample import Sample
+from survacc.models.cox.newton import Maximum, maximise
+from survacc.models.cox.scaled import ScaledLikelihood
 from survacc.numerics.arrays import CASE
+from survacc.numerics.sums import is_among
 
 if TYPE_CHECKING:
-    from survacc.models.cox.newton import Maximum
     from survacc.models.formulas.design import Design
 
 Ties: TypeAlias = Literal["efron", "breslow"]
@@ -65,26 +65,22 @@ class Fitter:
 
     def fit(
         self, formula: str, covariates: pl.DataFrame, cohort: Cohort
-    ) -> tuple["Design", "Maximum"]:
+    ) -> tuple["Design", Maximum]:
         """Learn the formula from the cohort's rows alone, and maximise the partial likelihood."""
         from survacc.models.formulas.design import Design
 
-        case = cohort.status == CASE
-        if not case.any():
+        if not (cohort.status == CASE).any():
             raise FitError(
                 f"A Cox model needs events, and the {len(cohort):,} row(s) of positive weight have "
                 "none. Check `event`, and `cause` if you passed it."
             )
-        rows = cohort.rows
-        if len(rows) < covariates.height:
-            kept = np.zeros(covariates.height, dtype=bool)
-            kept[rows] = True
-            covariates, rows = covariates.filter(kept), kept.cumsum(dtype=np.int32).take(rows) - 1
+        if len(cohort) < covariates.height:
+            kept = is_among(cohort.rows, covariates.height)
+            covariates = covariates.filter(kept)
+            cohort = cohort.changed(rows=kept.cumsum(dtype=np.int32).take(cohort.rows) - 1)
         design, matrix = Design.learn_with_matrix(formula, covariates, intercept=False)
-        entries = None if cohort.entry is None else (cohort.entry.rows, cohort.entry.positions)
-        sample = Sample(matrix, rows, cohort.bounds, cohort.time, case, cohort.weight, entries)
         return design, maximise(
-            sample, design.terms, efron=self.ties == "efron", penalty=float(self.penalty)
+            matrix, cohort, design.terms, efron=self.ties == "efron", penalty=float(self.penalty)
         )
 
 
@@ -94,11 +90,11 @@ def is_finite_number(value: object) -> bool:
     return False
 
 
-def baseline_of(maximum: "Maximum", cohort: Cohort) -> Baseline:
+def baseline_of(maximum: Maximum, cohort: Cohort) -> Baseline:
     """The cumulative hazard of each of the cohort's strata, at a score of 0."""
-    logs = maximum.likelihood.log_cumulative_hazard()
-    is_log = logs is not None and np.abs(logs[2]).max() > _LARGEST_LOG_HAZARD
-    steps = logs if logs is not None and is_log else maximum.likelihood.cumulative_hazard()
-    return Baseline(
-        *steps, cohort.last_times, cohort.axis.tolerance, cohort.axis.is_duration, bool(is_log)
-    )
+    likelihood, axis = maximum.likelihood, cohort.axis
+    logs = likelihood.log_cumulative_hazard() if isinstance(likelihood, ScaledLikelihood) else None
+    is_log = logs is not None and bool(np.abs(logs).max() > _LARGEST_LOG_HAZARD)
+    hazard = logs if logs is not None and is_log else likelihood.cumulative_hazard()
+    steps = likelihood.sets.bounds, likelihood.times, hazard
+    return Baseline(*steps, cohort.last_times, axis.tolerance, axis.is_duration, is_log)

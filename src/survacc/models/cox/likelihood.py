@@ -1,30 +1,24 @@
 """The partial likelihood of a Cox model, its derivatives and its residuals."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from operator import call
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from survacc.models.cox import algebra, sweeps
-from survacc.models.cox.sample import RiskSets, Sample
-from survacc.numerics.arrays import Floats, Ints
-from survacc.numerics.sums import add_at, take
-from survacc.numerics.threads import in_slices, thread_map
+from survacc.data.cohort import Cohort
+from survacc.models.cox.efron import TiedEvents
+from survacc.models.cox.risk_sets import RiskSets, term_slices
+from survacc.numerics.arrays import CASE, Floats, Ints
+from survacc.numerics.linear_algebra import cross_products, dot
+from survacc.numerics.sums import sums_by, take
+from survacc.numerics.threads import in_parallel, in_slices, thread_map
 
-# Sums are taken in pieces of this many rows, whatever the number of threads that share them.
-_PIECE = 1 << 17
 # Scores this far apart neither overflow nor, where rows also leave a sum, use up its 32 digits.
 _WIDEST, _WIDEST_WITH_ENTRY = 300.0, 50.0
 
 
-@dataclass(frozen=True)
-class Point:
-    """The log likelihood at some coefficients, and its derivatives."""
+class Point(NamedTuple):
+    """The derivatives of the log likelihood."""
 
-    value: float
     gradient: Floats
     information: Floats
     # The diagonal of the larger of the two sums whose difference is the information.
@@ -32,187 +26,142 @@ class Point:
 
 
 class PartialLikelihood:
-    """log L = sum over events e of w_e x_e β - w̄_e log D_e.
+    """log L = Σ over cases of w x β - Σ over event times of W log D, and Efron's correction.
 
-    D_e is the sum of w exp(x β) over those at risk, less Efron's share of the events tied with e,
-    and w̄_e is the mean weight of those events. Covariates are centred at their weighted mean.
+    D is the total risk, w exp(x β), of those at risk, and W the weight of the time's cases. Terms
+    are measured from `origin`, which here is `centre`, their weighted mean. Call `value`, then
+    `point`, then any other method.
     """
 
-    def __init__(self, sample: Sample, *, efron: bool) -> None:
-        self._efron = float(efron)
-        events, size, terms = np.flatnonzero(sample.case), len(sample.rows), sample.matrix.shape[1]
-        self.event_bounds = np.searchsorted(events, sample.bounds)
-        self.event_times = sample.time[events]
-        self._weight = np.ascontiguousarray(sample.weight)
-        self._events, self._event_weight = events, sample.weight[events]
-        self.mean_weight = float(self._event_weight.mean()) if len(events) else 1.0
-        self._spread = self._weight_spread = 0.0
-        if sample.entries is not None and size:
-            self._weight_spread = float(np.log(self._weight.max()) - np.log(self._weight.min()))
-        self._x = np.empty((terms, size))
-        self.centre, self.reach, self._observed = np.empty((3, terms))
-        gather = partial(
-            self._gather, sample.matrix, sample.rows.astype(np.intp), self._weight.sum()
-        )
-        tasks: list[Callable[[], Any]] = [partial(RiskSets.of, sample)]
-        tasks += [partial(gather, part) for part in self._parts]
-        sets, *_ = thread_map(call, tasks, rows=size)
-        self._sets: RiskSets = sets
-        self._step_weight = self._tie_means(self._event_weight)
+    def __init__(self, matrix: Floats, cohort: Cohort, *, efron: bool) -> None:
+        """`matrix` holds rows by terms, and `cohort.rows` points into it."""
+        self._weight, case = np.ascontiguousarray(cohort.weight), cohort.status == CASE
+        self._cases, self._x = case * self._weight, np.empty((matrix.shape[1], len(cohort)))
+        self.centre, self.ranges, self._observed = np.empty((3, len(self._x)))
 
-        self._risk, self._exposure = np.empty(size), np.empty(size)
-        self._changing_x, changes = self._sets.signed(self._x), self._sets.rows
-        self._changing_risk = self._risk if changes is None else np.empty(len(changes))
-        self._means = np.empty((terms, len(events) + 1))
-        self._cumulative = np.zeros((len(events) + 1, 2))
-        self._totals = np.empty((1, len(events) + 1))
-        self._steps = np.empty(len(events))
+        def gather(terms: slice) -> None:
+            x = self._x[terms]
+            for values, out in zip(matrix.T[terms], x, strict=True):
+                take(values, cohort.rows, out)
+            self.centre[terms] = dot(x, self._weight) / self._weight.sum()
+            x -= self.centre[terms, None]
+            self.ranges[terms], self._observed[terms] = np.ptp(x, axis=1), dot(x, self._cases)
 
-    def _gather(self, matrix: Floats, rows: Ints, total_weight: float, part: slice) -> None:
-        x = np.take(matrix.T[part], rows, axis=1, out=self._x[part], mode="clip")
-        self.centre[part] = np.einsum("ji,i->j", x, self._weight) / total_weight
-        x -= self.centre[part, None]
-        self.reach[part] = x.max(axis=1) - x.min(axis=1)
-        self._observed[part] = np.einsum(
-            "ji,i->j", x.take(self._events, axis=1), self._event_weight
-        )
-
-    @property
-    def _parts(self) -> list[slice]:
-        """The terms one by one or, if they are short, all at once."""
-        terms, rows = self._x.shape
-        return [slice(None)] if rows < _PIECE // 8 else [slice(j, j + 1) for j in range(terms)]
-
-    def _by_term(self, function: Callable[[slice], None]) -> None:
-        list(thread_map(function, self._parts, rows=self._x.shape[1]))
-
-    def _tie_means(self, values: Floats) -> Floats:
-        """Each event's value, averaged over the events at its time."""
-        means = np.array(values)
-        sweeps.average_ties(self._sets.ties, means)
-        return means
+        self.sets: RiskSets = in_parallel(
+            lambda: RiskSets(cohort, case),
+            lambda: list(thread_map(gather, term_slices(self._x), rows=self._x.size)),
+            rows=len(cohort),
+        )[0]
+        self.times, self.origin = cohort.time[self.sets.first], self.centre
+        self._arranged, self._risk = self.sets.arrange(self._x), np.empty(len(cohort))
+        self.mean_weight = float(self.sets.weight.sum()) / max(self.sets.sizes.sum(), 1) or 1.0
+        tied = np.flatnonzero(self.sets.sizes > 1)
+        self._ties = TiedEvents(self.sets, tied) if efron and len(tied) else None
 
     def value(self, coefficients: Floats) -> float:
-        """The log likelihood: not finite if exp overflows. The other methods go on from here."""
-        risk, totals = self._risk, self._totals[0, :-1]
-        self._spread = self._weight_spread + float((np.abs(coefficients) * self.reach).sum())
+        """The log likelihood, which is not finite if exp overflows."""
+        value = self._weigh(coefficients)
+        return value + self._ties.weigh(self._risk, self._totals) if self._ties else value
 
-        def exponentiate(part: slice) -> None:
-            np.exp(risk[part], out=risk[part])
-            risk[part] *= self._weight[part]
+    def point(self) -> Point:
+        """With m the mean of x among those at risk, and e a row's expected events, the gradient is
+        Σ over cases of w x - Σ W m, and the information Σ e x xᵀ - Σ W m mᵀ."""
+        weight = self._steps = self.sets.weight
+        self._means = self._average()
+        if ties := self._ties:
+            ties.move(self._x, self._means)
+            self._steps = weight.copy()  # of the hazard, times D
+            self._steps[ties.times] *= 1 + ties.g
+        self._expected = self._expect(self._steps, weight)
+        return self._derivatives()
 
-        algebra.combine(self._x, coefficients, risk)
-        with np.errstate(all="ignore"):
-            in_slices(exponentiate, len(risk))
-            if self._sets.rows is not None:
-                take(risk, self._sets.rows, self._changing_risk)
-            self._sum(self._sets.signs[None], self._totals)
-            logs = np.log(totals, out=self._steps)
-            logs *= self._step_weight
-            value = (self._observed * coefficients).sum() - logs.sum()
-            np.divide(self._step_weight, totals, out=self._steps)
-        return float(value)
-
-    def point(self, value: float) -> Point:
-        """Add the derivatives to the latest `value`.
-
-        With m_e the mean of x at event e and H_i the hazard that row i is exposed to, the gradient
-        is Σ w_e x_e - Σ w̄_e m_e and the information Σ w_i exp(x_i β) H_i x_i x_iᵀ - Σ w̄_e m_e
-        m_eᵀ.
-        """
-
-        def average(part: slice) -> None:
-            means = self._means[part]
-            self._sum(self._changing_x[part], means)
-            with np.errstate(all="ignore"):
-                means[:, :-1] /= self._totals[0, :-1]
-
-        self._by_term(average)
-        self._expose(self._steps, self._cumulative, self._exposure)
-        _, of_rows = _moments(self._x, self._exposure)
-        expected, of_events = _moments(self._means, self._step_weight)
-        return Point(value, self._observed - expected, of_rows - of_events, of_rows.diagonal())
-
-    def cumulative_hazard(self) -> tuple[Ints, Floats, Floats]:
-        """The bounds of the strata, the distinct event times, and the hazard at the centre."""
-        bounds, times, last = self._distinct_times()
-        return bounds, times, self._cumulative[:, 0][last]
-
-    def log_cumulative_hazard(self) -> tuple[Ints, Floats, Floats] | None:
-        """The same as logs, where floats may not hold the hazard itself."""
-        return None
-
-    def _distinct_times(self) -> tuple[Ints, Floats, Ints]:
-        """The bounds of the strata, the distinct event times, and the last event of each."""
-        last = np.flatnonzero(self._sets.until[self._events] == np.arange(len(self._events)))
-        return np.searchsorted(last, self.event_bounds), self.event_times[last], last
+    def cumulative_hazard(self) -> Floats:
+        """At the centre, for each of `times`."""
+        return self.sets.cumulative(self._steps / self._totals_at_centre())[:-1, 0].copy()
 
     def is_accurate(self, coefficients: Floats) -> bool:
         """Whether the scores lie close enough together for plain sums of their exp."""
-        limit = _WIDEST if self._sets.rows is None else _WIDEST_WITH_ENTRY
-        if (np.abs(coefficients) * self.reach).sum() <= limit:
-            return True
-        scores = np.empty_like(self._risk)
-        algebra.combine(self._x, coefficients, scores)
-        return bool(np.ptp(scores) <= limit)
-
-    def score_variance(self, cluster: Ints | None) -> Floats:
-        """Σ over clusters of U Uᵀ, for the U of `scores`."""
-        scores = self.scores(cluster)
-        return _moments(scores, np.ones(scores.shape[1]))[1]
-
-    def hazard_derivatives(self) -> tuple[Floats, Floats]:
-        """For the final hazard at the centre, Σ_e w̄_e / D_e, of one stratum without late entry:
-        each row's weight times the derivative by that weight, and the derivatives by β."""
-        totals, by_row = self._totals[0, :-1], np.empty_like(self._risk)
-        self._expose(-self._steps / totals, np.zeros_like(self._cumulative), by_row)
-        by_row[self._events] += self._event_weight * self._tie_means(1 / totals)
-        return by_row, -(self._means[:, :-1] * self._steps).sum(axis=1)
+        limit = _WIDEST_WITH_ENTRY if len(self.sets.since) else _WIDEST
+        is_bounded = np.abs(coefficients) @ self.ranges <= limit
+        return bool(is_bounded or np.ptp(dot(self._x.T, coefficients)) <= limit)
 
     def scores(self, cluster: Ints | None) -> Floats:
-        """Terms by clusters: U, the sum of weight times score residual over a cluster's rows.
+        """Terms by clusters: the sum of weight times score residual over a cluster's rows."""
+        scores = self._observed_deviations()
+        scores -= self._expected_deviations()
+        if cluster is None:
+            return scores
+        count = int(cluster.max()) + 1
+        return np.reshape([sums_by(cluster, each, count) for each in scores], (-1, count))
 
-        Row i's residual is x_i - m_e at its own event, less exp(x_i β) Σ_e (x_i - m_e) dH_e.
+    def hazard_derivatives(self) -> tuple[Floats, Floats]:
+        """For the final hazard at the centre, of one stratum: each row's weight times the
+        derivative by that weight, and the derivatives by β."""
+        steps = self._steps / self._totals_at_centre()
+        squared = steps.copy()
+        if ties := self._ties:
+            squared[ties.times] *= 1 + ties.g + ties.variance / (1 + ties.g)
+        as_case = self._cases * (steps / self.sets.weight)[self.sets.until]
+        means = self._means_by_hazard() + (self.origin - self.centre)[:, None]
+        return as_case - self._expect(squared, steps), -dot(means, steps)
+
+    def _expect(self, amounts: Floats, totals: Floats) -> Floats:
+        """Share each time's amount among those at risk, in proportion to their risks.
+
+        Tied cases are at risk for only part of their time, so they return what exceeds its total.
         """
-        count = len(self._risk) if cluster is None else int(cluster.max()) + 1
-        scores = np.zeros((len(self._x), count))
+        shares = self._share(amounts)
+        if self._ties:
+            self._ties.take_back(amounts - totals, shares)
+        return shares
 
-        def fill(part: slice) -> None:
-            cumulative = np.zeros(self._cumulative.shape)
-            for x, means, out in zip(
-                self._x[part], self._means[part, :-1], scores[part], strict=True
-            ):
-                residual = out if cluster is None else np.empty_like(self._risk)
-                self._expose(self._steps * means, cumulative, residual)
-                events = self._events, self._event_weight, self._tie_means(means)
-                sweeps.finish_residuals(x, self._exposure, *events, residual)
-                if cluster is not None:
-                    add_at(cluster, residual, out)
+    def _means_by_hazard(self) -> Floats:
+        """m, where the events of a tie count by their steps of the hazard."""
+        means = self._means.copy()
+        if ties := self._ties:
+            means[:, ties.times] += ties.gaps * ties.variance / (1 + ties.g)
+        return means
 
-        self._by_term(fill)
-        return scores
+    def _observed_deviations(self) -> Floats:
+        """Terms by rows: w (x - m) for a case, and 0 for any other."""
+        deviations: Floats = self._x - self._means.take(self.sets.until, axis=1)
+        deviations *= self._cases
+        return deviations
 
-    def _sum(self, x: np.ndarray, out: Floats) -> None:
-        self._sets.sum(self._efron, self._changing_risk, self._spread, x, out)
+    # `ScaledLikelihood` has its own form of each of the methods below.
 
-    def _expose(self, steps: Floats, cumulative: Floats, out: Floats) -> None:
-        sweeps.cumulate(self.event_bounds, steps, cumulative)
-        rows: tuple[Any, ...] = self._sets.since, self._sets.until, self._risk, out
-        in_slices(lambda part: sweeps.exposures(cumulative, *(x[part] for x in rows)), len(out))
-        sweeps.leave_early(self._sets.ties, self._efron, self._risk, steps, out)
+    def _weigh(self, coefficients: Floats) -> float:
+        """Find each row's risk and each time's total, and give Breslow's log likelihood."""
 
+        def exponentiate(rows: slice) -> None:
+            risk = np.einsum("j,ji", coefficients, self._x[:, rows], out=self._risk[rows])
+            np.multiply(np.exp(risk, out=risk), self._weight[rows], out=risk)
 
-def _moments(x: Floats, weight: Floats) -> tuple[Floats, Floats]:
-    """Σ w x and Σ w x xᵀ."""
+        in_slices(exponentiate, len(self._risk))
+        self._arranged_risk = self.sets.arrange(self._risk[None])
+        self._totals: Floats = self.sets.sums(self._arranged_risk)[0]
+        return float(self._observed @ coefficients - dot(np.log(self._totals), self.sets.weight))
 
-    def piece(start: int) -> tuple[Floats, Floats]:
-        first, second = np.zeros(len(x)), np.zeros((len(x), len(x)))
-        algebra.moments(x, weight, start, min(start + _PIECE, len(weight)), first, second)
-        return first, second
+    def _average(self) -> Floats:
+        return np.divide(self.sets.sums(self._arranged_risk, self._arranged), self._totals)
 
-    pieces = thread_map(piece, range(0, max(len(weight), 1), _PIECE), rows=len(weight))
-    first, second = next(pieces)
-    for more in pieces:
-        first += more[0]
-        second += more[1]
-    return first, second
+    def _share(self, amounts: Floats) -> Floats:
+        return self.sets.accumulate(amounts / self._totals, self._risk)
+
+    def _totals_at_centre(self) -> Floats:
+        return self._totals
+
+    def _derivatives(self) -> Point:
+        of_rows = cross_products(self._x, self._expected)
+        information = of_rows - cross_products(self._means, self.sets.weight)
+        if ties := self._ties:
+            information -= cross_products(ties.gaps, ties.weight * ties.variance)
+        gradient = self._observed - dot(self._means, self.sets.weight)
+        return Point(gradient, information, of_rows.diagonal())
+
+    def _expected_deviations(self) -> Floats:
+        """Terms by rows: the sum over event times of x - m, times the events expected of a row."""
+        deviations, means = self._x * self._expected, self._means_by_hazard()
+        for out, by_hazard, plain in zip(deviations, means, self._means, strict=True):
+            out -= self._expect(self._steps * by_hazard, self.sets.weight * plain)
+        return deviations

@@ -1,18 +1,14 @@
 """A fitted Cox model."""
 
 from dataclasses import dataclass
-from math import erfc, sqrt
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
 
 from survacc.errors import InputError
-from survacc.inference.intervals import wald_interval
-from survacc.models.cox.baseline import Baseline
-from survacc.models.cox.curve import CoxCurve, parts_content, parts_from_content
-from survacc.models.cox.strata import Strata
-from survacc.models.linear_score import LinearScore
+from survacc.models.coefficients import wald_columns
+from survacc.models.cox.curve import CoxCurve
 from survacc.models.storage.stored import Content, Stored, fields_of
 from survacc.numerics.arrays import Floats
 from survacc.unknown_names import COX_MODEL, refuse_name
@@ -34,9 +30,7 @@ class CoxModel(Stored, kind="cox"):
         Whether the covariance is the sandwich, as it is with `weight` or `id`.
     """
 
-    _linear: LinearScore
-    _baseline: Baseline | None
-    _strata: Strata | None
+    _curve: CoxCurve  # which has no baseline in a model of one cause
     covariance: Floats | None
     confidence: float | None
     robust: bool
@@ -50,7 +44,7 @@ class CoxModel(Stored, kind="cox"):
 
     @property
     def formula(self) -> str:
-        return self._linear.design.formula
+        return self._curve._linear.design.formula
 
     @property
     def coefficients(self) -> pl.DataFrame:
@@ -58,21 +52,11 @@ class CoxModel(Stored, kind="cox"):
 
         The estimate and its Wald interval are log hazard ratios.
         """
-        estimate = self._linear.estimates
-        error = low = high = np.full(len(estimate), np.nan)
-        if self.covariance is not None and self.confidence is not None:
-            error = np.sqrt(np.maximum(self.covariance.diagonal(), 0))
-            low, high = wald_interval(estimate, error, self.confidence, "plain")
-        with np.errstate(all="ignore"):
-            numbers = {
-                "estimate": estimate,
-                "std_error": error,
-                "conf_low": low,
-                "conf_high": high,
-                "p_value": np.array([erfc(abs(z) / sqrt(2)) for z in estimate / error]),
-                "hazard_ratio": np.exp(estimate),
-            }
-        terms = pl.Series(self._linear.design.terms, dtype=pl.String)
+        estimate = self._curve._linear.estimates
+        numbers = wald_columns(estimate, self.covariance, self.confidence)
+        with np.errstate(over="ignore"):
+            numbers["hazard_ratio"] = np.exp(estimate)
+        terms = pl.Series(self._curve._linear.design.terms, dtype=pl.String)
         return pl.DataFrame({"term": terms, **numbers}, nan_to_null=True)
 
     @property
@@ -81,25 +65,25 @@ class CoxModel(Stored, kind="cox"):
 
         It is null where a covariate is null or NaN.
         """
-        return self._linear.expression().alias("risk_score")
+        return self._curve._linear.expression().alias("risk_score")
 
     @property
     def survival(self) -> CoxCurve:
         """The survival curve: pass it as `survival=`, or call it with a time for an expression."""
-        if self._baseline is None:
+        if self.cause is not None:
             raise InputError(
                 f"This is a model of the hazard of cause {self.cause} alone, so it has no survival "
                 "curve: 1 - S would overstate that cause's incidence. Rank with `risk_score`."
             )
-        return CoxCurve(self._linear, self._baseline, self._strata)
+        return self._curve
 
     def _content(self) -> Content:
-        return fields_of(self) | parts_content(self._linear, self._baseline, self._strata)
+        return fields_of(self) | self._curve._content()
 
     @classmethod
     def _from_content(cls, content: Content) -> Self:
         facts = {k: v for k, v in content.items() if k not in ("score", "baseline", "strata")}
-        return cls(*parts_from_content(content), **facts)
+        return cls(CoxCurve._from_content(content), **facts)
 
     if not TYPE_CHECKING:  # a type checker would take every name as known
 
@@ -110,8 +94,8 @@ class CoxModel(Stored, kind="cox"):
         facts = [f"{self.n:,} rows", f"{self.n_events:,} events", f"{self.ties.title()} ties"]
         if self.cause is not None:
             facts[1] += f" of cause {self.cause}"
-        if self._strata is not None:
-            facts.append(f"{len(self._strata.keys):,} strata ({', '.join(self._strata.names)})")
+        if strata := self._curve._strata:
+            facts.append(f"{len(strata.keys):,} strata ({', '.join(strata.names)})")
         if self.penalty:
             facts.append(f"ridge penalty {self.penalty:g}")
         if self.robust and self.covariance is not None:

@@ -1,23 +1,25 @@
 """Maximise a Cox model's partial likelihood, or say why it has no maximum."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from survacc.data.cohort import Cohort
 from survacc.errors import FitError
-from survacc.models.cox import algebra
 from survacc.models.cox.likelihood import PartialLikelihood, Point
-from survacc.models.cox.sample import Sample
 from survacc.models.cox.scaled import ScaledLikelihood
-from survacc.numerics.arrays import MAX_SCALE, Floats
+from survacc.numerics.arrays import MAX_SCALE, Floats, Ints
+from survacc.numerics.linear_algebra import cross_products
 
 MAX_ITERATIONS = 100
 _MAX_HALVINGS = 40
 # A term is collinear when the terms before it leave less than this share of its variation.
 _COLLINEAR = 1e-11
-# Squared lengths of a step, in standard errors: one that has converged, and one on flat ground.
+# Squared lengths of a step, in standard errors: one that has converged, and one that gains
+# nothing although it still moves the scores.
 _CONVERGED, _FLAT = 1e-14, 1e-10
 # A large sample starts from the fit to one row in so many, which saves two or three passes.
 _THINNING, _THIN_FROM = 24, 50_000
@@ -25,43 +27,44 @@ _THINNING, _THIN_FROM = 24, 50_000
 _FARTHEST_CENTRE = 1e10
 
 
-@dataclass(frozen=True)
-class Maximum:
+class Maximum(NamedTuple):
     """The fit. `likelihood` was last evaluated there."""
 
     likelihood: PartialLikelihood
     coefficients: Floats
     value: float
     null_value: float
-    upper: Floats  # Cholesky factor of the penalised information
+    inverse: Floats  # of the penalised information
 
-    def divide(self, matrix: Floats) -> Floats:
-        """matrix @ inverse of the information."""
-        result = np.array(matrix, order="C")
-        algebra.solve(self.upper, result)
-        return result
+    def sandwich(self, cluster: Ints | None) -> Floats:
+        """The robust covariance of the coefficients."""
+        scores = self.likelihood.scores(cluster)
+        return self.inverse @ cross_products(scores, np.ones(scores.shape[1])) @ self.inverse
 
 
 class _Stuck(FitError):
-    """A climb that stopped short. Overflow or round-off may be the only cause."""
-
-    place: Floats
+    """The message and the coefficients of a search that overflow or round-off may have stopped."""
 
 
-def maximise(sample: Sample, terms: Sequence[str], *, efron: bool, penalty: float) -> Maximum:
+@np.errstate(all="ignore")  # a step that overflows is taken back
+def maximise(
+    matrix: Floats, cohort: Cohort, terms: Sequence[str], *, efron: bool, penalty: float
+) -> Maximum:
     """Maximise log L - penalty |β|² / 2 by Newton's method with step halving."""
-    likelihood = PartialLikelihood(sample, efron=efron)
-    for term, reach in zip(terms, likelihood.reach.tolist(), strict=True):
-        if reach != 0 and not 1 / MAX_SCALE <= reach <= MAX_SCALE:
+    likelihood = PartialLikelihood(matrix, cohort, efron=efron)
+    for term, width in zip(terms, likelihood.ranges.tolist(), strict=True):
+        if width != 0 and not 1 / MAX_SCALE <= width <= MAX_SCALE:
             raise FitError(
-                f"The values of `{term}` span {reach:.3g}, and a fit needs a span between "
+                f"The values of `{term}` span {width:.3g}, and a fit needs a span between "
                 f"{1 / MAX_SCALE:g} and {MAX_SCALE:g}. Change the unit, or take the log."
             )
     ridge, start = np.full(len(terms), penalty), np.zeros(len(terms))
-    if len(likelihood.event_times) >= _THIN_FROM and terms:
-        part = PartialLikelihood(sample.thinned(_THINNING), efron=efron)
+    if likelihood.sets.sizes.sum() >= _THIN_FROM and terms:
+        part = PartialLikelihood(
+            matrix, cohort.take(np.arange(0, len(cohort), _THINNING)), efron=efron
+        )
         # A weak prior keeps the start finite where the part misses a rare level's events.
-        prior = part.mean_weight * np.where(likelihood.reach > 0, likelihood.reach, 1) ** 2 / 100
+        prior = part.mean_weight * np.where(likelihood.ranges > 0, likelihood.ranges, 1) ** 2 / 100
         with suppress(FitError):
             start = _climb(part, start, ridge / _THINNING + prior, terms).coefficients
     try:
@@ -69,20 +72,21 @@ def maximise(sample: Sample, terms: Sequence[str], *, efron: bool, penalty: floa
         if likelihood.is_accurate(start := found.coefficients):
             return found
     except _Stuck as stuck:
-        start = stuck.place
-    scaled = ScaledLikelihood(sample, efron=efron)
+        start = stuck.args[1]
+    scaled = ScaledLikelihood(matrix, cohort, efron=efron)
     try:
         found = _climb(scaled, start, ridge, terms)
     except _Stuck as stuck:
-        raise FitError(str(stuck)) from None
-    shifts = np.abs((scaled.centre - scaled.median) * found.coefficients)
+        raise FitError(stuck.args[0]) from None
+    shifts = np.abs((scaled.centre - scaled.origin) * found.coefficients)
     if shifts.sum() > _FARTHEST_CENTRE:
         raise FitError(
             f"`{terms[int(shifts.argmax())]}` has values so extreme that the other rows' scores "
             "could not be told apart. Correct those values, or filter their rows out."
         )
     # With an outlier, even the last tiny step moves the baseline hazard.
-    scaled.point(scaled.value(found.coefficients))
+    scaled.value(found.coefficients)
+    scaled.point()
     return found
 
 
@@ -94,42 +98,44 @@ def _climb(
     if start.any():
         value, coefficients, _ = _advance(likelihood, value, coefficients, start, ridge)
     flat = overflows = 0
-    moves = coefficients * likelihood.reach
-    is_penalised, is_steep = bool(ridge.any()), False
+    moves = coefficients * likelihood.ranges
     for iteration in range(MAX_ITERATIONS):
-        with np.errstate(all="ignore"):
-            point = likelihood.point(value)
-        upper = point.information + np.diag(ridge)
-        failed = algebra.cholesky(upper, _COLLINEAR * point.magnitude)
+        point = likelihood.point()
+        inverse = _invert(point, ridge, len(terms))
         # The scaled likelihood only takes over from one that has passed this test.
-        if failed >= 0 and iteration == 0 and not isinstance(likelihood, ScaledLikelihood):
-            raise FitError(_collinear(point, upper, failed, terms, likelihood.reach, is_penalised))
-        if is_steep := failed >= 0 or overflows > 5:
-            break
+        if inverse is None and iteration == 0 and not isinstance(likelihood, ScaledLikelihood):
+            raise FitError(_collinear(point, ridge, terms, likelihood.ranges))
+        if inverse is None or overflows > 5:
+            raise _Stuck(
+                _unfinished(moves, terms, ridge) if ridge.any() else _infinite(moves, terms),
+                coefficients,
+            )
         gradient = point.gradient - ridge * coefficients
-        step = gradient.copy()
-        algebra.solve(upper, step[None])
-        gain = (step * gradient).sum() / likelihood.mean_weight
+        step = inverse @ gradient
+        gain = step @ gradient / likelihood.mean_weight
         # How far the step moves one row's score from another's. On the way to infinity the gain
         # vanishes while this stays near 1.
-        moves = step * likelihood.reach
+        moves = step * likelihood.ranges
         largest = np.abs(moves).max(initial=0)
         if gain < _CONVERGED and largest < 1e-2:
-            return Maximum(likelihood, coefficients + step, value, null_value, upper)
+            return Maximum(likelihood, coefficients + step, value, null_value, inverse)
         flat = flat + 1 if gain < _FLAT and largest > 0.1 else 0
-        if flat > 2 and not is_penalised:
+        if flat > 2 and not ridge.any():
             raise FitError(_infinite(moves, terms))
         value, coefficients, overflowed = _advance(likelihood, value, coefficients, step, ridge)
         overflows += overflowed
-    stuck = _Stuck(
-        _infinite(moves, terms)
-        if is_steep and not is_penalised
-        else f"The Cox fit did not converge: the coefficient of "
-        f"`{terms[int(np.abs(moves).argmax())]}` was still moving. Look for extreme values in that "
-        f"term, use fewer terms, or {_penalty_advice(is_penalised)}."
-    )
-    stuck.place = coefficients
-    raise stuck
+    raise _Stuck(_unfinished(moves, terms, ridge), coefficients)
+
+
+def _invert(point: Point, ridge: Floats, count: int) -> Floats | None:
+    """The inverse of the penalised information of the first terms. None if they are collinear."""
+    with suppress(np.linalg.LinAlgError):
+        root = np.linalg.cholesky((point.information + np.diag(ridge))[:count, :count])
+        if (root.diagonal() ** 2 > _COLLINEAR * point.magnitude[:count]).all():
+            # With a unit diagonal, the terms' units play no part in the inversion.
+            inverse = np.linalg.inv(root / root.diagonal()[:, None]) / root.diagonal()
+            return np.asarray(inverse.T @ inverse, np.float64)
+    return None
 
 
 def _advance(
@@ -149,19 +155,17 @@ def _advance(
     return likelihood.value(origin), origin, overflowed
 
 
-def _collinear(
-    point: Point, upper: Floats, j: int, terms: Sequence[str], reach: Floats, is_penalised: bool
-) -> str:
-    if reach[j] == 0 or not point.information[j, j] > _COLLINEAR * point.magnitude[j]:
+def _collinear(point: Point, ridge: Floats, terms: Sequence[str], ranges: Floats) -> str:
+    j = bisect_left(range(len(terms)), True, key=lambda k: _invert(point, ridge, k + 1) is None)
+    if ranges[j] == 0 or not point.information[j, j] > _COLLINEAR * point.magnitude[j]:
         return (
             f"The term `{terms[j]}` does not vary among those at risk at any event (within each "
             "stratum), so it has no effect to estimate. Remove it from the formula."
         )
-    slopes = point.information[j, :j].copy()
-    algebra.solve(upper[:j, :j].copy(), slopes[None])
+    slopes = np.linalg.solve((point.information + np.diag(ridge))[:j, :j], point.information[j, :j])
     shares = np.abs(slopes) * np.sqrt(point.information.diagonal()[:j] / point.information[j, j])
     others = _listing([f"`{terms[k]}`" for k in range(j) if shares[k] >= 1e-4 * shares.max()])
-    remedy = f"Remove one of them, or {_penalty_advice(is_penalised)}."
+    remedy = f"Remove one of them, or {_penalty_advice(ridge)}."
     if any(name in terms[j] for name in ("cr(", "cc(", "te(")) and "constraints" not in terms[j]:
         remedy = "A spline's columns add up to a constant: give it `constraints='center'`."
     return f"The term `{terms[j]}` is collinear with {others}. {remedy}"
@@ -179,8 +183,16 @@ def _infinite(moves: Floats, terms: Sequence[str]) -> str:
     )
 
 
-def _penalty_advice(is_penalised: bool) -> str:
-    if is_penalised:
+def _unfinished(moves: Floats, terms: Sequence[str], ridge: Floats) -> str:
+    return (
+        f"The Cox fit did not converge: the coefficient of `{terms[int(np.abs(moves).argmax())]}` "
+        "was still moving. Look for extreme values in that term, use fewer terms, or "
+        f"{_penalty_advice(ridge)}."
+    )
+
+
+def _penalty_advice(ridge: Floats) -> str:
+    if ridge.any():
         return "raise `penalty`, which is tiny on the scale of these terms"
     return "pass `penalty=`"
 

@@ -41,7 +41,7 @@ class Code:
     levels: tuple[Any, ...] | None = None
     is_row_wise: bool = True  # by the steps that it is made of
     needs_every_digit: bool = False  # of its columns, as `==` and `%` do
-    learns_options: bool = False  # as `cr(x, knots=np.quantile(x, ...))` does
+    learns: bool = False  # whether a transform takes anything from the training rows
 
     def run(self, columns: Mapping[str, Any], transform: Callable[..., Any]) -> Any:
         """Evaluate on arrays. `transform(position, name, *args)` stands in for each transform."""
@@ -88,9 +88,19 @@ def _read_code(text: str) -> Code:
         is_row_wise=is_row_wise(node),
         needs_every_digit=bool(options)
         or any(isinstance(p, _EXACT) or getattr(p, "attr", "") in _EXACT_FUNCTIONS for p in parts),
-        learns_options=any(reads_columns(o) for t in transforms for o in transform_parts(t)[1]),
+        learns=any(map(_learns, transforms)),
         **options,
     )
+
+
+def _learns(call: ast.Call) -> bool:
+    given = {each.arg: getattr(each.value, "value", True) for each in call.keywords}
+    is_fixed = all(given.get(name) is not None for name in ("knots", "lower_bound", "upper_bound"))
+    if isinstance(given.get("constraints"), str) or any(
+        map(reads_columns, transform_parts(call)[1])
+    ):
+        return True
+    return not (is_fixed or ast.literal_eval(call.args[1]) == "te")
 
 
 def _category_options(call: ast.Call, text: str) -> dict[str, Any]:

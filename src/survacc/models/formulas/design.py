@@ -1,7 +1,7 @@
 """A formula with all that it has learnt from training data."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import reduce
 from typing import Any
@@ -89,39 +89,38 @@ class Design:
         return _columns_of([factor.text for factor in self.factors])
 
     @classmethod
-    def of(cls, formula: str, factors: Sequence[Factor], *, intercept: bool) -> "Design":
-        return cls(formula, tuple(factors), *lay_out(formula, factors, intercept))
-
-    @classmethod
     def learn(cls, formula: str, frame: pl.DataFrame, *, intercept: bool) -> "Design":
         """Learn the levels, knots and means of the right side of a formula from training rows.
 
         With `intercept`, the matrix starts with a column of ones unless the formula removes it.
         Without, there is never one, yet categories are coded against it, as a hazard model needs.
         """
-        factors = [factor for factor, _ in _learn(formula, frame)]
-        return cls.of(formula, factors, intercept=intercept)
+        return cls._learn(formula, frame, intercept)[0]
 
     @classmethod
     def learn_with_matrix(
         cls, formula: str, frame: pl.DataFrame, *, intercept: bool
     ) -> tuple["Design", Floats]:
         """`learn`, and the matrix of the training rows, computing each factor once."""
-        learnt = list(_learn(formula, frame))
-        design = cls.of(formula, [factor for factor, _ in learnt], intercept=intercept)
-        matrix = np.empty((frame.height, len(design.terms)), order="F")
-        design._fill(matrix, {factor.text: values for factor, values in learnt})
-        return design, design._checked(matrix)
+        design, values = cls._learn(formula, frame, intercept)
+        return design, design._matrix(values, frame.height)
+
+    @classmethod
+    def _learn(cls, formula: str, frame: pl.DataFrame, intercept: bool) -> tuple["Design", Any]:
+        texts = parse(formula).factors
+        check_complete(_columns_of(texts), frame)
+        if frame.is_empty():
+            raise InputError(f"There are no rows from which to learn the formula {formula!r}.")
+        learnt = [Factor.learn(text, frame) for text in texts]
+        factors = tuple(factor for factor, _ in learnt)
+        design = cls(formula, factors, *lay_out(formula, factors, intercept))
+        return design, {factor.text: values for factor, values in learnt}
 
     def matrix(self, frame: pl.DataFrame) -> Floats:
         """Rows by terms, column-major. A value that is null or not finite is refused."""
         check_complete(self.columns, frame)
-        matrix = np.empty((frame.height, len(self.terms)), order="F")
-        for start in range(0, frame.height, _CHUNK):
-            chunk = frame.slice(start, _CHUNK)
-            values = {factor.text: factor.values(chunk) for factor in self.factors}
-            self._fill(matrix[start : start + _CHUNK], values)
-        return self._checked(matrix)
+        factors = self.factors if frame.height else ()
+        return self._matrix({factor.text: factor.values(frame) for factor in factors}, frame.height)
 
     def linear_predictor(
         self, frame: pl.DataFrame, coefficients: Floats, centre: Floats, *, strict: bool = True
@@ -131,45 +130,35 @@ class Design:
         An unknown level or a term that is not finite is refused or, unless `strict`, gives null.
         """
         _check_schema(self.columns, frame.schema)
-        known = complete_rows(self.columns, frame)
-        rows = frame if known.all() else frame.filter(known)
-        total = np.zeros(rows.height)
-        for start in range(0, rows.height, _CHUNK):
-            chunk, part = rows.slice(start, _CHUNK), total[start : start + _CHUNK]
-            values = {factor.text: factor.values(chunk, strict=strict) for factor in self.factors}
+        scores = np.full(frame.height, np.nan)
+        for start in range(0, frame.height, _CHUNK):
+            known = complete_rows(self.columns, rows := frame.slice(start, _CHUNK))
+            if not known.any():
+                continue
+            rows = rows if known.all() else rows.filter(known)
+            values = {factor.text: factor.values(rows, strict=strict) for factor in self.factors}
+            total = np.zeros(rows.height)
             # Term by term: BLAS may round equal rows differently, and equal scores must tie.
             with np.errstate(all="ignore"):
                 for product, beta, mean in zip(self.products, coefficients, centre, strict=True):
-                    part += (_multiply(product, values) - mean) * beta
-            for factor in self.factors:
-                if factor.levels and not strict:
-                    part[values[factor.text] < 0] = np.nan
-            if not np.isfinite(part).all():
+                    total += (_multiply(product, values) - mean) * beta
+            if not np.isfinite(total).all():
                 if strict:
-                    self.matrix(chunk)  # names the term at fault
-                part[~np.isfinite(part)] = np.nan
-        if rows is not frame:
-            total, scores = np.full(frame.height, np.nan), total
-            total[known] = scores
-        return pl.Series(total, nan_to_null=True)
+                    self._matrix(values, rows.height)  # names the term at fault
+                total[np.isinf(total)] = np.nan
+            scores[start : start + _CHUNK][known] = total
+        return pl.Series(scores, nan_to_null=True)
 
-    def with_levels(self, levels: Mapping[str, tuple[Any, ...]]) -> "Design":
-        """The same columns, with other labels for the levels of some factors."""
-        factors = (replace(f, levels=levels.get(f.text, f.levels)) for f in self.factors)
-        return replace(self, factors=tuple(factors))
-
-    def _fill(self, matrix: Floats, values: Mapping[str, Values]) -> None:
-        with np.errstate(all="ignore"):
-            for index, product in enumerate(self.products):
-                matrix[:, index] = _multiply(product, values)
-
-    def _checked(self, matrix: Floats) -> Floats:
-        for index in np.flatnonzero(~np.isfinite(matrix).all(axis=0)):
-            count = np.count_nonzero(~np.isfinite(matrix[:, index]))
-            raise InputError(
-                f"The formula term `{self.terms[index]}` is NaN or infinite in {count:,} row(s). "
-                "Change the term so that it is defined for them, or filter them out."
-            )
+    @np.errstate(all="ignore")
+    def _matrix(self, values: Mapping[str, Values], height: int) -> Floats:
+        matrix = np.empty((height, len(self.terms)), order="F")
+        for term, product, out in zip(self.terms, self.products, matrix.T, strict=True):
+            out[:] = _multiply(product, values) if height else 0
+            if count := height - np.count_nonzero(np.isfinite(out)):
+                raise InputError(
+                    f"The formula term `{term}` is NaN or infinite in {count:,} row(s). "
+                    "Change the term so that it is defined for them, or filter them out."
+                )
         return matrix
 
     def content(self) -> dict[str, Any]:
@@ -192,17 +181,12 @@ class Design:
         )
 
 
-def _learn(formula: str, frame: pl.DataFrame) -> Iterator[tuple[Factor, Values]]:
-    factors = parse(formula).factors
-    check_complete(_columns_of(factors), frame)
-    if frame.is_empty():
-        raise InputError(f"There are no rows from which to learn the formula {formula!r}.")
-    return (Factor.learn(text, frame) for text in factors)
-
-
 def _multiply(product: Product, values: Mapping[str, Values]) -> Any:
+    """An unknown level, whose position is -1, gives NaN."""
     parts = [
-        values[text][:, pick] if isinstance(pick, int) else pick.take(values[text])
+        values[text][:, pick]
+        if isinstance(pick, int)
+        else np.append(pick, np.nan).take(values[text])
         for text, pick in product
     ]
     return reduce(np.multiply, parts) if parts else 1.0

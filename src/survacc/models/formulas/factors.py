@@ -44,7 +44,7 @@ class Factor:
     width: int = 1
     levels: tuple[Any, ...] | None = None
     states: dict[int, transforms.State] = field(default_factory=dict)
-    as_in_0_1: bool = False  # which matched levels as floats, and let code see other rows
+    as_in_0_1: bool = False  # release 0.1 matched levels as floats, and let code see other rows
 
     def content(self) -> dict[str, Any]:
         """The stored form."""
@@ -76,21 +76,16 @@ class Factor:
 
     @classmethod
     def learn_transforms(
-        cls, text: str, frame: pl.DataFrame, *, published: bool = False
+        cls, text: str, frame: pl.DataFrame
     ) -> tuple["Factor", Values | pl.Series]:
-        """The factor without levels, and its numbers or, if it is a category, its labels.
-
-        A `published` model has no training rows: the frame is made up, and must teach nothing.
-        """
-        code, factor = compile_factor(text), cls(text)
-        if published and code.learns_options:
-            raise _nothing_to_learn_from(text)
-        result = factor._run(frame, published=published)
-        if isinstance(result, pl.Series):
-            numeric = result.dtype.is_numeric()
-        else:
-            numeric = result.dtype.kind in "fiu"
-        if code.categorical or not numeric:
+        """The factor without levels, and its numbers or, if it is a category, its labels."""
+        result = (factor := cls(text))._run(frame)
+        numeric = (
+            result.dtype.is_numeric()
+            if isinstance(result, pl.Series)
+            else result.dtype.kind in "fiu"
+        )
+        if compile_factor(text).categorical or not numeric:
             return factor, factor._series(result)
         values = factor._numbers(result)
         return cls(text, values.shape[1], None, factor.states), values
@@ -105,7 +100,7 @@ class Factor:
             return self._numbers(self._run(frame))
         return self._positions(self.labels(frame), strict)
 
-    def _run(self, frame: pl.DataFrame, *, published: bool = False) -> pl.Series | Values:
+    def _run(self, frame: pl.DataFrame) -> pl.Series | Values:
         code = compile_factor(self.text)
         if code.compiled is None:
             return frame.get_column(code.columns[0])
@@ -118,25 +113,25 @@ class Factor:
                     f"C({series.name}) for a category, or add the term with `with_columns`."
                 )
         columns = {series.name: _array(series) for series in read}
-        result = self._compute(columns, published)
+        result = self._compute(columns)
         if code.is_row_wise or self.as_in_0_1:
             return result
         starts = range(0, len(result), _BLOCK)
         return np.concatenate([self._row_by_row(columns, result, start) for start in starts])
 
-    def _compute(self, columns: Mapping[str, Values], published: bool = False) -> Values:
+    def _compute(self, columns: Mapping[str, Values]) -> Values:
+        code = compile_factor(self.text)
+
         def transform(position: int, name: str, /, *args: Any, **options: Any) -> Values:
             count = len(args) if name == "te" else 1
             data = [np.asarray(values, dtype=np.float64) for values in args[:count]]
             if position not in self.states:
-                if published and transforms.needs_data(name, options):
-                    raise _nothing_to_learn_from(self.text)
-                if not published and not all(np.isfinite(values).all() for values in data):
+                if code.learns and not all(np.isfinite(values).all() for values in data):
                     raise ValueError(f"what is passed to `{name}` is not finite in every row")
                 self.states[position] = transforms.LEARNERS[name](*data, *args[count:], **options)
             return transforms.apply(self.states[position], *data)
 
-        result = np.asarray(compile_factor(self.text).run(columns, transform))
+        result = np.asarray(code.run(columns, transform))
         if result.ndim not in (1, 2) or len(result) != len(next(iter(columns.values()))):
             raise InputError(f"The formula term `{self.text}` must give one value per row.")
         if result.dtype.kind not in "fiubUO":
@@ -218,14 +213,6 @@ class Factor:
                 f"{first_few(self.levels)}. Recode those rows to a known level, or filter them out."
             )
         return positions
-
-
-def _nothing_to_learn_from(text: str) -> InputError:
-    return InputError(
-        f"`{text}` would learn from these rows, and not from those that the model was fitted to. "
-        "Write the model's constants out, as in I(age - 60) or "
-        "cr(age, knots=[50], lower_bound=30, upper_bound=80)."
-    )
 
 
 def _differ_by_round_off(a: Values, b: Values) -> bool:

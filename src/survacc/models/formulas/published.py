@@ -15,6 +15,7 @@ from survacc.errors import InputError
 from survacc.models.formulas.code import compile_factor
 from survacc.models.formulas.design import Design, complete_rows, covariate_columns
 from survacc.models.formulas.factors import TEXT_TO_NUMBERS, Factor, first_few, is_text
+from survacc.models.formulas.layout import lay_out
 from survacc.models.formulas.parsing import parse
 from survacc.numerics.arrays import Floats
 
@@ -43,8 +44,8 @@ class PublishedModel:
         if not columns:
             raise InputError(f"The formula {formula!r} has no terms.")
         frame = pl.DataFrame([_made_up(name, schema[name]) for name in columns])
-        factors = [_factor(text, frame, names) for text in parse(formula).factors]
-        design = Design.of(formula, factors, intercept=False)
+        factors = tuple(_factor(text, frame, names) for text in parse(formula).factors)
+        design = Design(formula, factors, *lay_out(formula, factors, intercept=False))
         if names is not None:
             ordered = _by_name(design.terms, names, values)
             return cls(design, np.array(ordered[:-1], dtype=np.float64), ordered[-1])
@@ -56,14 +57,14 @@ class PublishedModel:
         return cls(design, np.array(values, dtype=np.float64), 0.0)
 
     @property
-    def open_factors(self) -> list[Factor]:
-        """The categories whose reference level must be found among all the rows."""
-        return [f for f in self.design.factors if set(f.levels or ()) & set(_UNNAMED)]
+    def is_row_wise(self) -> bool:
+        """False if a reference level must be found among all the rows."""
+        return not any(map(_lacks_reference, self.design.factors))
 
     def score(self, frame: pl.DataFrame) -> pl.Series:
         """The linear predictor."""
-        levels = {factor.text: _with_reference(factor, frame) for factor in self.open_factors}
-        design, centre = self.design.with_levels(levels), np.zeros(len(self.coefficients))
+        factors = tuple(replace(f, levels=_with_reference(f, frame)) for f in self.design.factors)
+        design, centre = replace(self.design, factors=factors), np.zeros(len(self.coefficients))
         return design.linear_predictor(frame, self.coefficients, centre) + self.intercept
 
 
@@ -79,7 +80,13 @@ def _made_up(name: str, dtype: pl.DataType) -> pl.Series:
 
 
 def _factor(text: str, frame: pl.DataFrame, names: Sequence[str] | None) -> Factor:
-    factor, labels = Factor.learn_transforms(text, frame, published=True)
+    if compile_factor(text).learns:
+        raise InputError(
+            f"`{text}` would learn from these rows, and not from those that the model was fitted "
+            "to. Write the model's constants out, as in I(age - 60) or "
+            "cr(age, knots=[50], lower_bound=30, upper_bound=80)."
+        )
+    factor, labels = Factor.learn_transforms(text, frame)
     if not isinstance(labels, pl.Series):
         return factor
     return replace(factor, levels=compile_factor(text).levels or _levels(text, labels.dtype, names))
@@ -130,9 +137,14 @@ def _named_levels(text: str, dtype: pl.DataType, names: Sequence[str]) -> dict[A
     return found
 
 
-def _with_reference(factor: Factor, frame: pl.DataFrame) -> tuple[Any, ...]:
+def _lacks_reference(factor: Factor) -> bool:
+    return any(level in _UNNAMED for level in factor.levels or ())
+
+
+def _with_reference(factor: Factor, frame: pl.DataFrame) -> tuple[Any, ...] | None:
     """The one level in the data that has no coefficient is the reference."""
-    assert factor.levels is not None
+    if factor.levels is None or not _lacks_reference(factor):
+        return factor.levels
     rows = frame.filter(complete_rows(compile_factor(factor.text).columns, frame))
     if rows.is_empty():
         return factor.levels

@@ -46,7 +46,7 @@ def is_row_wise(node: ast.expr) -> bool:
 def transform_parts(call: ast.Call) -> tuple[list[ast.expr], list[ast.expr]]:
     """What a transform is applied to, and its options, which only its learning reads."""
     _, name, *arguments = call.args
-    count = len(arguments) if isinstance(name, ast.Constant) and name.value == "te" else 1
+    count = len(arguments) if ast.literal_eval(name) == "te" else 1
     return arguments[:count], arguments[count:] + [keyword.value for keyword in call.keywords]
 
 

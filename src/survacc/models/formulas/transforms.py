@@ -11,6 +11,7 @@ from math import factorial
 from typing import Any, TypeAlias
 
 import numpy as np
+import scipy  # which loads a submodule on its first use
 
 from survacc.models.formulas.parsing import check_term_count
 from survacc.numerics.arrays import Floats
@@ -24,28 +25,16 @@ def apply(state: State, *values: Floats) -> Floats:
     if state["kind"] == "linear":
         result = (values[0] - state["shift"]) / state["scale"]
     elif state["kind"] == "spline":
-        from scipy.interpolate import PPoly
-
         extrapolate: Any = "periodic" if state["periodic"] else True
-        result = PPoly(state["pieces"], state["breaks"], extrapolate)(values[0].ravel())
+        result = scipy.interpolate.PPoly(state["pieces"], state["breaks"], extrapolate)(
+            values[0].ravel()
+        )
     else:
         result = _row_products(values)
         if state["rotation"] is not None:
             parts = (np.outer(x, row) for x, row in zip(result.T, state["rotation"], strict=True))
             result = reduce(np.add, parts)
     return result
-
-
-def needs_data(name: str, options: dict[str, Any]) -> bool:
-    """Whether a call leaves anything to be learnt."""
-    if isinstance(options.get("constraints"), str):
-        return True
-    fixed = all(options.get(key) is not None for key in ("knots", "lower_bound", "upper_bound"))
-    return not (fixed or name == "te")
-
-
-def _center(x: Floats) -> State:
-    return _standardize(x, rescale=False)
 
 
 def _standardize(x: Floats, center: bool = True, rescale: bool = True, ddof: int = 0) -> State:
@@ -66,14 +55,12 @@ def _b_spline(
     upper_bound: float | None = None,
 ) -> State:
     """Beyond the outer knots the end polynomials go on, as in R's `bs`."""
-    from scipy.interpolate import BSpline
-
     count = None if df is None else df - degree - include_intercept
     lower, upper = _bounds(x, lower_bound, upper_bound)
-    inner = _inner_knots(np.sort(x, axis=None), count, knots, lower, upper)
+    inner = _inner_knots(x, count, knots, lower, upper)
     padded = np.concatenate([[lower] * (degree + 1), inner, [upper] * (degree + 1)])
     columns = np.eye(len(inner) + degree + 1)[:, 0 if include_intercept else 1 :]
-    basis = BSpline(padded, columns, degree)
+    basis = scipy.interpolate.BSpline(padded, columns, degree)
     breaks = np.unique(padded)
     pieces = [basis(breaks[:-1], nu=power) / factorial(power) for power in range(degree, -1, -1)]
     return {"kind": "spline", "breaks": breaks, "pieces": np.array(pieces), "periodic": False}
@@ -89,21 +76,21 @@ def _cubic_spline(
     constraints: Any = None,
 ) -> State:
     """Column j is the natural (or periodic) cubic spline that is 1 at knot j and 0 at the rest."""
-    from scipy.interpolate import CubicSpline
-
-    x = np.sort(x, axis=None)
+    x = x.ravel()
     lower, upper = _bounds(x, lower_bound, upper_bound)
     constrained = 0 if constraints is None else len(np.atleast_2d(constraints))
     count = None if df is None else df - 2 + constrained + periodic
-    inside = x[np.append(True, x[1:] > x[:-1]) & (lower <= x) & (x <= upper)]
+    inside = np.unique(x[(lower <= x) & (x <= upper)])
     breaks = np.concatenate([[lower], _inner_knots(inside, count, knots, lower, upper), [upper]])
     if np.any(np.diff(breaks) <= 0):
         raise ValueError("its knots are not distinct, so ask for fewer")
     at_knots = np.eye(len(breaks) - periodic)
     if periodic:
-        pieces = CubicSpline(breaks, np.vstack([at_knots, at_knots[0]]), bc_type="periodic").c
+        pieces = scipy.interpolate.CubicSpline(
+            breaks, np.vstack([at_knots, at_knots[0]]), bc_type="periodic"
+        ).c
     else:
-        basis = CubicSpline(breaks, at_knots, bc_type="natural")
+        basis = scipy.interpolate.CubicSpline(breaks, at_knots, bc_type="natural")
         ends = np.array([lower - (upper - lower), upper])
         slopes = basis([lower, upper], nu=1)
         lines = np.zeros((4, 2, len(breaks)))
@@ -152,7 +139,7 @@ def _bounds(x: Floats, lower: float | None, upper: float | None) -> tuple[float,
 
 
 def _inner_knots(
-    ordered: Floats, count: int | None, given: Any, lower: float, upper: float
+    values: Floats, count: int | None, given: Any, lower: float, upper: float
 ) -> Floats:
     """The knots given, or `count` evenly spaced quantiles."""
     if given is not None:
@@ -165,16 +152,14 @@ def _inner_knots(
         raise ValueError(f"`df` must be larger by at least {-count}")
     else:
         check_term_count(count, "The spline")
-        place = np.linspace(0, len(ordered) - 1, count + 2)[1:-1]
-        below, above = ordered[place.astype(int)], ordered[np.ceil(place).astype(int)]
-        knots = below + place % 1 * (above - below)
+        knots = np.quantile(values, np.linspace(0, 1, count + 2)[1:-1])
     if np.any((knots < lower) | (knots > upper)):
         raise ValueError(f"its knots must lie between its bounds, {lower:g} and {upper:g}")
     return knots
 
 
 LEARNERS: dict[str, Callable[..., State]] = {
-    "center": _center,
+    "center": partial(_standardize, rescale=False),
     "standardize": _standardize,
     "scale": _standardize,
     "bs": _b_spline,

@@ -17,7 +17,7 @@ _NODES_PER_PANEL = 4
 
 
 def distinct(times: Floats) -> Floats:
-    """In order, and without those that differ from the one before by round-off."""
+    """The times in order, where those that differ only by round-off count as one."""
     times = np.sort(times)
     return times[np.diff(times, prepend=-1) > 1e-6 * times]
 
@@ -34,7 +34,10 @@ def default_knots(event_times: Floats) -> int:
 
 @cache
 def _gauss_radau() -> tuple[Floats, Floats]:
-    """Nodes and weights on (-1, 1]. With a node at the event, no spike there can go unpaid for."""
+    """Nodes and weights on (-1, 1]. The last node is the end of follow-up.
+
+    The likelihood gains from a high hazard at an event, so the integral must include that hazard.
+    """
     n = _NODES_PER_PANEL
     x = np.sort((Legendre.basis(n) - Legendre.basis(n - 1)).roots().real).clip(max=1)
     return x, (1 + x) / (n * Legendre.basis(n - 1)(x)) ** 2
@@ -44,7 +47,7 @@ def _gauss_radau() -> tuple[Floats, Floats]:
 class Baseline:
     """A cubic B-spline basis from the first event time to the last, and straight lines beyond.
 
-    A cubic would plunge without bound over a long period that has no events.
+    A cubic would fall without bound over a long period that has no events.
     """
 
     knots: Floats  # the outer ones included
@@ -80,7 +83,8 @@ class Baseline:
     def _panels(self, splits: int) -> Floats:
         """Where the panels start: at the knots, where the hazard is not smooth, and between them.
 
-        Where events thin out the hazard may too, so there the panels start narrow and double.
+        Outside the outer knots, and in the last piece, events are sparse and the hazard may fall
+        steeply. There the panels start narrow, and each is twice as wide as the one before.
         """
         first, last = self.knots[[0, -1]]
         distances = (last - first) / _PANELS * (2.0 ** np.arange(1, 40) - 1)

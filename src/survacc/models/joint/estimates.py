@@ -4,9 +4,9 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
 
 from survacc.inference.intervals import wald_interval
+from survacc.models.coefficients import wald_columns
 from survacc.models.joint.fit import Fit
 from survacc.models.joint.terms import Terms
 from survacc.numerics.arrays import Floats
@@ -39,25 +39,13 @@ def coefficient_table(terms: Terms, fit: Fit, confidence: float | None) -> dict[
     rows.append(("variance", "var(residual)", residual, 2 * residual * unit(place.log_sigma)))
 
     part, term, estimate, gradients = (np.array(each) for each in zip(*rows, strict=True))
-    error = np.sqrt(np.einsum("ij,jk,ik->i", gradients, fit.covariance, gradients))
-    logged = (part == "variance") & np.char.startswith(term, "var(")
-    if confidence is None:
-        error = low = high = np.full(len(rows), np.nan)
-    else:
-        low, high = wald_interval(estimate, error, confidence, "plain")
-        low[logged], high[logged] = wald_interval(
-            estimate[logged], error[logged], confidence, "log"
-        )
-    table = {
-        "part": part.tolist(),
-        "term": term.tolist(),
-        "estimate": estimate,
-        "std_error": error,
-        "conf_low": low,
-        "conf_high": high,
-        "p_value": np.where(logged, np.nan, 2 * ndtr(-np.abs(estimate / error))),
-    }
-    return table
+    table = wald_columns(estimate, gradients @ fit.covariance @ gradients.T, confidence)
+    if confidence is not None:
+        logged = (part == "variance") & np.char.startswith(term, "var(")
+        limits = wald_interval(estimate[logged], table["std_error"][logged], confidence, "log")
+        table["conf_low"][logged], table["conf_high"][logged] = limits
+        table["p_value"][logged] = np.nan
+    return {"part": part.tolist(), "term": term.tolist(), **table}
 
 
 def boundary_note(terms: Terms, fit: Fit) -> str | None:

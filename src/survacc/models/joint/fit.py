@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,22 +12,22 @@ from survacc.inference.progress import progress_bar
 from survacc.models.joint.coordinates import Coordinates, choose_coordinates
 from survacc.models.joint.likelihood import (
     Block,
-    Events,
+    Markers,
+    Nodes,
     Parameters,
     condition,
-    dot,
     log_likelihood,
 )
 from survacc.models.joint.search import climb, maximise
 from survacc.models.joint.terms import Subjects, Terms
-from survacc.numerics.arrays import Floats, Ints
+from survacc.numerics.arrays import Floats
+from survacc.numerics.linear_algebra import cross_products, dot
 from survacc.numerics.threads import thread_map
 
-# Ever finer quadrature: the splits of a time panel, and the depth over the random effects.
+# Ever finer quadrature: the parts of a time panel, and -log of the error over the random effects.
 _ACCURACY = ((1, 10.0), (2, 14.0), (4, 18.0), (16, 22.0))
 # If a finer rule moves the estimates by fewer standard errors, one Newton step corrects them.
 _SMALL_SHIFT = 0.2
-_SIMPLIFY = "Use fewer random effects, terms or `knots`, and look for outliers in the marker."
 
 
 class Fit(NamedTuple):
@@ -49,45 +50,32 @@ class _Likelihood:
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         value, scores = self._by_subject(point)
-        return value, sum(each.sum(axis=0) for each in scores) @ self.coordinates.axes
+        return value, scores.sum(axis=0) @ self.coordinates.axes
 
     def guess_information(self, point: Floats) -> Floats:
-        """The spread of the subjects' gradients, made positive definite."""
-        turned = (dot(self.coordinates.axes.T, each) for each in self._by_subject(point)[1])
-        return sum((np.einsum("ij,ik", each, each) for each in turned), np.eye(len(point)))
+        """The sum of the outer products of the subjects' gradients, made positive definite."""
+        scores = dot(self.coordinates.axes.T, self._by_subject(point)[1]).T.copy()
+        return cross_products(scores, np.ones(scores.shape[1])) + np.eye(len(point))
 
-    def _by_subject(self, point: Floats) -> tuple[float, list[Floats]]:
-        parameters = self.coordinates.parameters(point)
-
-        def evaluate(block: Block) -> tuple[Floats, Floats]:
-            with np.errstate(all="ignore"):  # a step too far, which the search takes back
-                return log_likelihood(parameters, block, self.depth)
-
-        nodes = sum(len(block.exposure.log_weight) for block in self.blocks)
+    @np.errstate(all="ignore")  # a step that overflows is taken back
+    def _by_subject(self, point: Floats) -> tuple[float, Floats]:
+        evaluate = partial(log_likelihood, self.coordinates.parameters(point), depth=self.depth)
+        nodes = sum(len(block.follow_up.x) for block in self.blocks)
         self.tick()
         try:
             values, scores = zip(*thread_map(evaluate, self.blocks, rows=nodes), strict=True)
         except np.linalg.LinAlgError:
-            return -np.inf, [np.zeros((1, len(self.coordinates.axes)))]
-        return float(sum(each.sum() for each in values)), list(scores)
+            return -np.inf, np.zeros((1, len(self.coordinates.axes)))
+        return float(np.concatenate(values).sum()), np.concatenate(scores)
 
 
 def fit(terms: Terms, subjects: Subjects) -> Fit:
     """Find the maximum, with quadrature fine enough that a finer one would not move it."""
-    coordinates = choose_coordinates(
-        terms,
-        terms.markers(subjects),
-        terms.hazard.matrix(subjects.covariates),
-        rate=subjects.event.sum() / subjects.time.sum(),
-    )
+    coordinates, parts = choose_coordinates(terms, subjects), subjects.blocks()
     with progress_bar("Fitting the joint model") as bar:
         likelihoods = (
             _Likelihood(
-                [terms.block(part, splits) for part in subjects.blocks()],
-                coordinates,
-                splits,
-                depth,
-                bar.update,
+                [terms.block(x, splits) for x in parts], coordinates, splits, depth, bar.update
             )
             for splits, depth in _ACCURACY
         )
@@ -97,16 +85,18 @@ def fit(terms: Terms, subjects: Subjects) -> Fit:
         while True:
             point, _, information, direction = maximise(likelihood, point, information)
             if direction is not None:
-                raise _no_convergence(coordinates.name_of(direction))
-            finer = next(likelihoods, None)
-            if finer is None:
+                raise FitError(
+                    "The joint model did not converge: these data do not determine "
+                    f"{coordinates.name_of(direction)}. Use fewer random effects, terms or "
+                    "`knots`, and look for outliers in the marker."
+                )
+            if (finer := next(likelihoods, None)) is None:
                 raise FitError(
                     "The joint model did not converge: the hazard changes too abruptly to be "
                     "integrated. Look for many events at one time, or a lone late one; lower "
                     f"`knots`; or make the marker's terms smooth in {terms.visit!r}."
                 )
-            likelihood = finer
-            value, gradient = likelihood(point)
+            value, gradient = (likelihood := finer)(point)
             covariance = np.asarray(np.linalg.inv(information), float)
             step = covariance @ gradient
             if step @ gradient < _SMALL_SHIFT**2:
@@ -117,12 +107,6 @@ def fit(terms: Terms, subjects: Subjects) -> Fit:
         float(value + step @ gradient / 2),
         _rank(coordinates, point, covariance),
         likelihood.splits,
-    )
-
-
-def _no_convergence(parameter: str) -> FitError:
-    return FitError(
-        f"The joint model did not converge: these data do not determine {parameter}. {_SIMPLIFY}"
     )
 
 
@@ -154,10 +138,9 @@ def _fit_marker_alone(joint: _Likelihood) -> Floats:
 
 
 def _never_at_risk(block: Block) -> Block:
-    markers, exposure, events = block
-    none = {name: getattr(exposure, name)[:0] for name in ("log_weight", "x", "z", "spline")}
-    exposure = replace(exposure, offsets=np.zeros_like(exposure.offsets), **none)
-    return Block(markers, exposure, Events(*map(np.zeros_like, events)))
+    offsets, *by_node, w = block.events
+    none = Nodes._make([0 * offsets, *(each[:0] for each in by_node), w])
+    return Block(block.markers, none, none)
 
 
 def _fit_hazard_alone(joint: _Likelihood, point: Floats) -> Floats:
@@ -165,63 +148,43 @@ def _fit_hazard_alone(joint: _Likelihood, point: Floats) -> Floats:
 
     This likelihood is concave and exact, so a coefficient that runs to infinity shows plainly.
     """
-    coordinates = joint.coordinates
+    coordinates, point = joint.coordinates, point.copy()
     free = coordinates.of("hazard", "association", "baseline")
-    p = coordinates.parameters(point)
-    axes = coordinates.axes[np.ix_(free, free)]
-    designs, observed = zip(*(_known_marker(p, block) for block in joint.blocks), strict=True)
-    levels = [block.exposure.level(p) for block in joint.blocks]
-
-    def expected(at: Floats) -> list[Floats]:
-        logs = (a + dot(x.T, axes @ at) for a, x in zip(levels, designs, strict=True))
-        return [np.exp(np.minimum(each, 100)) for each in logs]
-
-    total, at = sum(observed) @ axes, np.zeros(len(free))
-    means = expected(at)
+    p, axes = coordinates.parameters(point), coordinates.axes[np.ix_(free, free)]
+    observed = sum(_known_marker(p, b.markers, b.events).sum(0) for b in joint.blocks) @ axes
+    x = np.concatenate([_known_marker(p, b.markers, b.follow_up) for b in joint.blocks])
+    x = dot(axes.T, x).T.copy()
+    level = np.concatenate([block.follow_up.level(p) for block in joint.blocks])
+    expected = np.exp(np.minimum(level, 100))
     for _ in range(100):
         joint.tick()
-        weighted = [x * mean for x, mean in zip(designs, means, strict=True)]
-        gradient = total - sum(each.sum(axis=1) for each in weighted) @ axes
-        hessian = sum(np.einsum("ik,jk", *pair) for pair in zip(weighted, designs, strict=True))
-        step = np.linalg.solve(axes.T @ hessian @ axes + 1e-12 * np.eye(len(at)), gradient)
+        gradient, before = observed - dot(x, expected), expected.sum()
+        step = np.linalg.solve(cross_products(x, expected) + 1e-12 * np.eye(len(x)), gradient)
         if 0 <= step @ gradient < 1e-9:
-            _check_finite(coordinates, free, step)
+            # A step that gains nothing, yet moves a coefficient, is on its way to infinity. The
+            # baseline only follows such a coefficient.
+            moving = np.zeros(len(point))
+            moving[free], moving[coordinates.of("baseline")] = step, 0
+            if np.abs(moving).max() > 1e-3:
+                raise FitError(
+                    f"The joint model did not converge: {coordinates.name_of(moving)} runs to "
+                    "infinity, as happens when a group has no events. Remove the term, or merge "
+                    "its levels."
+                )
             break
-        before = sum(map(np.sum, means))
         for length in 0.5 ** np.arange(40):
-            means = expected(at + length * step)
-            if length * total @ step > sum(map(np.sum, means)) - before - 1e-12 * before:
+            expected = np.exp(np.minimum(level + dot(x.T, point[free] + length * step), 100))
+            if length * observed @ step > expected.sum() - before - 1e-12 * before:
                 break
-        at += length * step
-
-    point = point.copy()
-    point[free] = at
+        point[free] += length * step
     return point
 
 
-def _check_finite(coordinates: Coordinates, free: Ints, step: Floats) -> None:
-    """A step that gains nothing, yet still moves a coefficient, is on its way to infinity."""
-    moving = np.zeros(len(coordinates.names))
-    moving[free] = step
-    # The baseline follows whichever term runs away. Alone, its knots keep it finite.
-    moving[coordinates.of("baseline")] = 0
-    if np.abs(moving).max() > 1e-3:
-        raise FitError(
-            f"The joint model did not converge: {coordinates.name_of(moving)} runs to infinity, as "
-            "happens when a group has no events. Remove the term, or merge its levels."
-        )
-
-
-def _known_marker(p: Parameters, block: Block) -> tuple[Floats, Floats]:
-    """The terms of the log hazard by the nodes, and their sums over the events."""
-    markers, exposure, events = block
-    effects, counts = dot(p.root, condition(p, markers).mean), np.diff(exposure.offsets)
-    marker = dot(exposure.x, p.fixed) + (exposure.z * np.repeat(effects, counts, axis=0)).sum(1)
-    at_events = dot(events.x, p.fixed).sum() + (events.z * effects).sum()
-    return (
-        np.vstack([np.repeat(exposure.w, counts, axis=0).T, marker, exposure.spline.T]).copy(),
-        np.hstack([dot(exposure.w.T, events.happened), at_events, events.spline.sum(axis=0)]),
-    )
+def _known_marker(p: Parameters, markers: Markers, nodes: Nodes) -> Floats:
+    """Nodes by the terms of the log hazard, of which one is the estimated marker."""
+    effects, counts = dot(p.root, condition(p, markers).mean), np.diff(nodes.offsets)
+    marker = dot(nodes.x, p.fixed) + (nodes.z * effects.repeat(counts, axis=0)).sum(axis=1)
+    return np.column_stack([nodes.w.repeat(counts, axis=0), marker, nodes.spline])
 
 
 def _rank(coordinates: Coordinates, point: Floats, covariance: Floats) -> int:

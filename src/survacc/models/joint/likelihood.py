@@ -16,6 +16,7 @@ from scipy.sparse import csr_array
 from survacc.models.joint.quadrature import Survival, integrate_survival
 from survacc.numerics.arrays import Floats, Ints
 from survacc.numerics.caching import cached
+from survacc.numerics.linear_algebra import dot
 
 
 class Parameters(NamedTuple):
@@ -23,7 +24,7 @@ class Parameters(NamedTuple):
     hazard: Floats
     association: Floats  # of shape ()
     baseline: Floats
-    root: Floats  # the random effects have covariance root root'; a zero variance is no edge here
+    root: Floats  # the random effects have covariance root root', which may be singular
     log_sigma: Floats  # of shape ()
 
     def flat(self) -> Floats:
@@ -59,9 +60,8 @@ class Markers:
         return np.stack([subject_sums(self.offsets, term) @ self.x for term in self.z.T], axis=1)
 
 
-@dataclass(frozen=True)
-class Exposure:
-    """The terms of the log hazard at the nodes that integrate it, and `w` per subject."""
+class Nodes(NamedTuple):
+    """The terms of the log hazard at some times of each subject, and `w` per subject."""
 
     offsets: Ints
     log_weight: Floats
@@ -72,72 +72,52 @@ class Exposure:
 
     def level(self, p: Parameters) -> Floats:
         """The log of weight times hazard, where the random effects are 0."""
-        return (
-            self.log_weight
-            + dot(self.spline, p.baseline)
-            + dot(self.x, p.association * p.fixed)
-            + np.repeat(dot(self.w, p.hazard), np.diff(self.offsets))
+        linear = (
+            self.log_weight + dot(self.spline, p.baseline) + dot(self.x, p.association * p.fixed)
         )
-
-
-class Events(NamedTuple):
-    """The terms of the log hazard at each subject's event, and zeros for the censored."""
-
-    happened: Floats
-    x: Floats
-    z: Floats
-    spline: Floats
+        return linear + np.repeat(dot(self.w, p.hazard), np.diff(self.offsets))
 
 
 class Block(NamedTuple):
     """Some subjects, few enough for their arrays to stay in the cache."""
 
     markers: Markers
-    exposure: Exposure
-    events: Events
+    follow_up: Nodes  # which integrate the hazard
+    events: Nodes
 
 
 class Normal(NamedTuple):
-    """Per subject, v = mean + spread u with u standard normal, and the density's total mass."""
+    """Per subject, v = mean + scale u with u standard normal, and the density's total mass."""
 
     mean: Floats
-    spread: Floats
+    scale: Floats
     log_mass: Floats
     residual_products: tuple[Floats, Floats, Floats]  # of the residuals with x, z and themselves
 
 
-def dot(matrix: Floats, vector: Floats) -> Floats:
-    """Each row or matrix times its vector, or a shared one. BLAS would start threads of its own."""
-    return np.einsum("...ij,...j->...i", matrix, vector)  # type: ignore[no-any-return]
-
-
-def condition(p: Parameters, markers: Markers, tilt: Floats | float = 0.0) -> Normal:
-    """The prior of v, times the density of the marker values, times exp(tilt . root v)."""
+def condition(p: Parameters, markers: Markers, slope: Floats | float = 0.0) -> Normal:
+    """The prior of v, times the density of the marker values, times exp(slope . root v)."""
     precision = np.exp(-2 * p.log_sigma)
     residual = markers.y - dot(markers.x, p.fixed)
     sums = subject_sums(markers.offsets, residual)
     xr, zr, rr = sums @ markers.x, sums @ markers.z, sums @ residual
     factor = np.linalg.cholesky(np.eye(len(p.root)) + p.root.T @ markers.zz @ p.root * precision)
-    spread = np.linalg.inv(factor).mT
-    pull = dot(spread.mT, dot(p.root.T, zr * precision + tilt))
+    scale = np.linalg.inv(factor).mT
+    pull = dot(scale.mT, dot(p.root.T, zr * precision + slope))
     log_mass = (
         ((pull**2).sum(axis=1) - rr * precision) / 2
         - np.log(np.diagonal(factor, axis1=1, axis2=2)).sum(axis=1)
         - np.diff(markers.offsets) * (p.log_sigma + np.log(2 * np.pi) / 2)
     )
-    return Normal(dot(spread, pull), spread, log_mass, (xr, zr, rr))
+    return Normal(dot(scale, pull), scale, log_mass, (xr, zr, rr))
 
 
-def survive(p: Parameters, exposure: Exposure, v: Normal, depth: float) -> Survival:
-    """The chance of getting through `exposure`, averaged over v."""
+def survive(p: Parameters, follow_up: Nodes, v: Normal, depth: float) -> Survival:
+    """The chance of no event during `follow_up`, averaged over v."""
     effect = p.association * p.root
+    shift, loading = dot(effect, v.mean), effect @ v.scale
     return integrate_survival(
-        exposure.offsets,
-        exposure.level(p),
-        exposure.z,
-        dot(effect, v.mean),
-        effect @ v.spread,
-        depth,
+        follow_up.offsets, follow_up.level(p), follow_up.z, shift, loading, depth
     )
 
 
@@ -146,31 +126,27 @@ def log_likelihood(p: Parameters, block: Block, depth: float) -> tuple[Floats, F
 
     The gradient is the mean, over v given all the data, of the gradient with v known.
     """
-    markers, exposure, events = block
-    v = condition(p, markers, p.association * events.z)
-    survival = survive(p, exposure, v, depth)
-    value = (
-        v.log_mass
-        + survival.log_chance
-        + dot(events.spline, p.baseline)
-        + dot(events.x, p.association * p.fixed)
-        + events.happened * dot(exposure.w, p.hazard)
-    )
+    markers, follow_up, events = block
+    observed = subject_sums(events.offsets, np.ones(len(events.x)))
+    observed_z = observed @ events.z
+    v = condition(p, markers, p.association * observed_z)
+    survival = survive(p, follow_up, v, depth)
+    value = v.log_mass + survival.log_chance + observed @ events.level(p)
 
-    expected = subject_sums(exposure.offsets, survival.hazard)
-    expected_z = expected @ exposure.z
-    excess_x = events.x - expected @ exposure.x
-    excess_spline = events.spline - expected @ exposure.spline
+    expected = subject_sums(follow_up.offsets, survival.hazard)
+    expected_z = expected @ follow_up.z
+    excess_x = observed @ events.x - expected @ follow_up.x
+    excess_spline = observed @ events.spline - expected @ follow_up.spline
     excess = excess_spline.sum(axis=1)  # B-splines add up to 1
 
     # Integration by parts gives the moments of u from those of the hazard.
-    loading = p.association * p.root @ v.spread
-    moved = -dot(v.spread, dot(loading.mT, expected_z))
+    loading = p.association * p.root @ v.scale
+    moved = -dot(v.scale, dot(loading.mT, expected_z))
     shrunk = loading.mT @ survival.moment
     square_u = np.eye(len(p.root)) - (shrunk + shrunk.mT) / 2
     mean = v.mean + moved
-    square = _outer(mean, mean) - _outer(moved, moved) + v.spread @ square_u @ v.spread.mT
-    excess_zv = _outer(events.z, mean) - _outer(expected_z, v.mean) - survival.moment @ v.spread.mT
+    square = _outer(mean, mean) - _outer(moved, moved) + v.scale @ square_u @ v.scale.mT
+    excess_zv = _outer(observed_z, mean) - _outer(expected_z, v.mean) - survival.moment @ v.scale.mT
 
     precision = np.exp(-2 * p.log_sigma)
     xr, zr, rr = v.residual_products
@@ -179,7 +155,7 @@ def log_likelihood(p: Parameters, block: Block, depth: float) -> tuple[Floats, F
     squares = rr - 2 * (zr * effects).sum(axis=1) + (explained * p.root).sum(axis=(1, 2))
     gradient = Parameters(
         fixed=(xr - dot(markers.zx.mT, effects)) * precision + p.association * excess_x,
-        hazard=exposure.w * excess[:, None],
+        hazard=follow_up.w * excess[:, None],
         association=dot(excess_x, p.fixed) + (excess_zv * p.root).sum(axis=(1, 2)),
         baseline=excess_spline,
         root=(_outer(zr, mean) - explained) * precision + p.association * excess_zv,

@@ -28,7 +28,7 @@ _ADDED = ("landmark", "horizon", "survival", "survival_after_censoring")
 
 @dataclass(frozen=True)
 class Predictor:
-    """All that a fit leaves behind for predictions."""
+    """What predictions need from a fit."""
 
     given: Specification
     response: Design
@@ -141,13 +141,12 @@ class Predictor:
         TimeAxis.of(visit_type).meeting(landmarks, columns.visit.label)
         seen = (1 + round_off(visit_type)) / self.unit
         time_type = pl.Float64() if columns.time is None else columns.time.read(frame).dtype
-        visits = columns.read(frame, self.response, max(landmarks.values) * seen)
-        subjects = visits.subjects
+        subjects, rows, _ = columns.read(frame, self.response, max(landmarks.values) * seen)
         own = pl.DataFrame(
             {
                 name: subjects.covariates.get_column(name)
                 if field in columns.covariates
-                else field.read(frame)[visits.rows]
+                else field.read(frame)[rows]
                 for name, field in self._kept(columns).items()
             }
         )
@@ -155,7 +154,7 @@ class Predictor:
         with progress_bar("Predicting", len(landmarks.values) * len(subjects.time)) as bar:
             for landmark in landmarks.values:
                 at_risk = subjects.time > landmark / self.unit * (1 + round_off(time_type))
-                cohort = subjects.filter(at_risk).seen_by(landmark * seen)
+                cohort = subjects.take(np.flatnonzero(at_risk)).seen_by(landmark * seen)
                 bar.update(len(subjects.time) - len(cohort.time))
                 ends = (landmark + np.array(horizons.values)) / self.unit
                 task = partial(self._survival, start=landmark / self.unit, ends=ends)
@@ -186,13 +185,13 @@ class Predictor:
 
         def log_chance(group: Subjects, until: Floats | float) -> Floats:
             until = np.broadcast_to(until, len(group.time))
-            exposure = self.terms.exposure(group, until, self.splits)
+            follow_up = self.terms.follow_up(group, until, self.splits)
             given_markers = condition(self.parameters, self.terms.markers(group))
-            return survive(self.parameters, exposure, given_markers, _DEPTH).log_chance
+            return survive(self.parameters, follow_up, given_markers, _DEPTH).log_chance
 
         at_start, at_exit = log_chance(subjects, start), np.zeros(len(subjects.time))
-        leaves = subjects.time < ends.max()
-        at_exit[leaves] = log_chance(subjects.filter(leaves), subjects.time[leaves])
+        leaves = np.flatnonzero(subjects.time < ends.max())
+        at_exit[leaves] = log_chance(subjects.take(leaves), subjects.time[leaves])
         ratios = np.empty((len(ends), 2, len(subjects.time)))
         for ratio, end in zip(ratios, ends, strict=True):
             at_end = log_chance(subjects, end)

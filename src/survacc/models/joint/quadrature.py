@@ -1,10 +1,10 @@
 """The chance of surviving, integrated over normal random effects.
 
-The integrand is a bell cut off by a steep edge, beyond which the subject would have had the event.
-With few marker values the edge is much narrower than the bell, and Gauss-Hermite nodes miss it
-wherever they are centred. So each subject gets axes of their own. Across the edge runs the
-trapezoid rule, which converges geometrically once its step resolves the edge. Along the edge
-little changes, and a few Gauss-Hermite nodes do.
+The integrand is a normal density times a chance of surviving, which drops from 1 to 0 across a
+narrow band. With few marker values that band is much narrower than the density, and Gauss-Hermite
+nodes miss it wherever they are centred. So each subject gets axes of their own. The first crosses
+the band, and takes the trapezoid rule, which converges geometrically once its step is small enough.
+Along the other axes little changes, and a few Gauss-Hermite nodes are enough.
 """
 
 from functools import cache
@@ -45,74 +45,19 @@ def integrate_survival(
     log h_k(u) = level_k + z_k . (shift_i + loading_i u). The relative error is about exp(-depth).
     """
     result = Survival(np.zeros(len(shift)), np.zeros(len(level)), np.zeros(loading.shape))
-    q = z.shape[1]
-    width = int(np.diff(offsets).max(initial=0)) + q
-    work = (np.empty((5, width)), np.empty((2, q, width)), np.empty((q + 4, q + 1)))
     level, z, shift, loading = map(np.ascontiguousarray, (level, z, shift, loading))
-    _integrate(offsets, level, z, shift, loading, float(depth), *_hermite_rules(), *work, *result)
+    _integrate(offsets, level, z, shift, loading, float(depth), _hermite_rules(), result)
     return result
 
 
 @cache
-def _hermite_rules() -> tuple[Floats, Floats]:
-    """Row n holds the n nodes, and their log weights for a plain integral over sqrt(2 pi)."""
-    nodes, log_weights = np.zeros((2, MAX_HERMITE_NODES + 1, MAX_HERMITE_NODES))
+def _hermite_rules() -> Floats:
+    """Row n holds n pairs: a node, and its log weight for a plain integral over sqrt(2 pi)."""
+    rules = np.zeros((MAX_HERMITE_NODES + 1, MAX_HERMITE_NODES, 2))
     for n in range(1, MAX_HERMITE_NODES + 1):
         x, w = np.polynomial.hermite_e.hermegauss(n)
-        nodes[n, :n], log_weights[n, :n] = x, np.log(w / w.sum()) + x**2 / 2
-    return nodes, log_weights
-
-
-@kernel
-def _walk(
-    start: float,
-    step: float,
-    log_weight: float,
-    depth: float,
-    size: int,
-    h: Floats,
-    growth: Floats,
-    moving: Floats,
-    line: Floats,
-    sums: Floats,
-) -> float:
-    """Sum p = exp(log_weight - x^2 / 2 - sum_k h_k(x)) along the first axis, both ways from
-    `start` until it has died out. `line` gets the sums of p h_k, and `sums[0]` gains p h_k x.
-
-    On an even grid each h_k is a geometric sequence, so a point costs one exponential.
-    """
-    total = 0.0
-    for k in range(size):
-        line[k] = 0.0
-    for side in range(2):
-        cumulative = 0.0
-        for k in range(size):
-            moving[k] = h[k]
-            cumulative += h[k]
-        x, last = start, log_weight - start**2 / 2 - cumulative
-        if side == 0:
-            total = exp(last)
-            for k in range(size):
-                line[k] = total * h[k]
-                sums[0, k] += line[k] * x
-        for _ in range(_MAX_STEPS):
-            x += step
-            cumulative = 0.0
-            for k in range(size):
-                moving[k] *= growth[k]
-                cumulative += moving[k]
-            height = log_weight - x**2 / 2 - cumulative
-            if not height > min(last, -depth - 3):
-                break
-            last, p = height, exp(height)
-            total += p
-            for k in range(size):
-                line[k] += p * moving[k]
-                sums[0, k] += p * x * moving[k]
-        step = -step
-        for k in range(size):
-            growth[k] = 1 / growth[k]
-    return total
+        rules[n, :n, 0], rules[n, :n, 1] = x, np.log(w / w.sum()) + x**2 / 2
+    return rules
 
 
 @kernel
@@ -123,77 +68,104 @@ def _integrate(
     shift: Floats,
     loading: Floats,
     depth: float,
-    nodes: Floats,
-    log_weights: Floats,
-    per_node: Floats,
-    per_axis_and_node: Floats,
-    per_axis: Floats,
-    log_chance: Floats,
-    hazard: Floats,
-    moment: Floats,
+    rules: Floats,
+    result: Survival,
 ) -> None:
-    """Sum weight(u) exp(-|u|^2 / 2 - sum_k h_k(u)) over a grid, times 1, h_k(u) and h_k(u) u."""
+    """Write each subject's log h_k as a_k + c_k . u, and turn the means back to the given axes."""
     q = z.shape[1]
-    a, h, moving, growth, line = per_node[0], per_node[1], per_node[2], per_node[3], per_node[4]
-    c, sums = per_axis_and_node[0], per_axis_and_node[1]
-    mode, u, scale, count = per_axis[q], per_axis[q + 1], per_axis[q + 2], per_axis[q + 3]
     for i in range(len(shift)):
         first, size = offsets[i], offsets[i + 1] - offsets[i]
         if size == 0:
             continue
+        a, c, axes = level[first : first + size].copy(), np.zeros((q, size)), np.eye(q)
         for k in range(size):
-            a[k] = level[first + k]
             for d in range(q):
                 a[k] += z[first + k, d] * shift[i, d]
-                c[d, k] = sums[d, k] = 0.0
                 for j in range(q):
                     c[d, k] += z[first + k, j] * loading[i, j, d]
-        # An identity matrix behind the last node turns with the axes, and so records the turn.
-        for d in range(q):
-            for j in range(q):
-                c[d, size + j] = 1.0 if d == j else 0.0
-
-        peak = find_mode(a, c, size, mode, u, h, per_axis)
-        if not peak > -1e9:  # nobody survives, and round-off would swamp the grid
-            log_chance[i] = peak
-            continue
-        turn_axes(c, size, mode, h, moving)
-        step = trapezoid_step(c, size, h, depth)
-        lines = 1
-        for d in range(1, q):
-            shared = product(c, 0, d, h, size) ** 2 / (1 + product(c, 0, 0, h, size))
-            scale[d] = 1 / sqrt(1 + product(c, d, d, h, size) - shared)
-            count[d] = hermite_count(c, d, scale[d], size, moving, line, depth)
-            lines *= int(count[d])
+        result.log_chance[i], means = _integrate_subject(a, c, axes, depth, rules)
         for k in range(size):
-            growth[k] = exp(step * c[0, k])
-
-        total = 0.0
-        for index in range(lines):
-            u[0], rest, log_weight = mode[0], index, -peak
-            for d in range(1, q):
-                n = int(count[d])
-                u[d] = mode[d] + scale[d] * nodes[n, rest % n]
-                log_weight += log_weights[n, rest % n]
-                rest //= n
-                log_weight -= u[d] ** 2 / 2
-            log_integrand(a, c, size, u, h)
-            total += _walk(u[0], step, log_weight, depth, size, h, growth, moving, line, sums)
-            for k in range(size):
-                hazard[first + k] += line[k]
-                for d in range(1, q):
-                    sums[d, k] += line[k] * u[d]
-
-        volume = step / sqrt(2 * pi)
-        for d in range(1, q):
-            volume *= scale[d]
-        # The sum overflows only if hazards too large for a float have hidden the mode.
-        log_chance[i] = peak + log(total * volume) if total < inf else peak
-        for k in range(size):
-            hazard[first + k] /= total
+            result.hazard[first + k] = means[q, k]
             for j in range(q):
                 mean = 0.0
                 for d in range(q):
-                    mean += c[d, size + j] * sums[d, k] / total
+                    mean += axes[d, j] * means[d, k]
                 for d in range(q):
-                    moment[i, d, j] += z[first + k, d] * mean
+                    result.moment[i, d, j] += z[first + k, d] * mean
+
+
+@kernel
+def _integrate_subject(
+    a: Floats, c: Floats, axes: Floats, depth: float, rules: Floats
+) -> tuple[float, Floats]:
+    """The log chance; and by node, the mean of h_k(u) u_d for each turned axis d, and of h_k(u)."""
+    q, size = c.shape
+    h, sums, line = np.empty(size), np.zeros((q + 1, size)), np.empty((2, size))
+    mode, peak = find_mode(a, c, h)
+    if not peak > -1e9:  # nobody survives, and round-off would swamp the grid
+        return peak, sums
+    importance = turn_axes(c, mode, axes, h)
+    step, scale, count = trapezoid_step(c, h, depth), np.ones(q), np.ones(q, np.int64)
+    for d in range(1, q):
+        shared = product(c, 0, d, h) ** 2 / (1 + product(c, 0, 0, h))
+        scale[d] = 1 / sqrt(1 + product(c, d, d, h) - shared)
+        count[d] = hermite_count(c[d], scale[d], importance.copy(), depth)
+
+    total, u, growth = 0.0, mode.copy(), np.exp(step * c[0])
+    for index in range(count.prod()):
+        rest, log_weight = index, -peak
+        for d in range(1, q):
+            n = count[d]
+            u[d] = mode[d] + scale[d] * rules[n, rest % n, 0]
+            log_weight += rules[n, rest % n, 1] - u[d] ** 2 / 2
+            rest //= n
+        log_integrand(a, c, u, h)
+        total += _sum_line(u[0], step, log_weight, depth, h, growth, line, sums)
+        for k in range(size):
+            sums[q, k] += line[0, k]
+            for d in range(1, q):
+                sums[d, k] += line[0, k] * u[d]
+    # The sum overflows only if hazards too large for a float have hidden the mode.
+    log_total = log(total * step / sqrt(2 * pi) * scale.prod()) if total < inf else 0.0
+    return peak + log_total, sums / total
+
+
+@kernel
+def _sum_line(
+    start: float,
+    step: float,
+    log_weight: float,
+    depth: float,
+    h: Floats,
+    growth: Floats,
+    line: Floats,
+    sums: Floats,
+) -> float:
+    """Sum p = exp(log_weight - x^2 / 2 - sum_k h_k(x)) along the first axis, both ways from
+    `start` until p is negligible. `line[0]` gets the sums of p h_k, and `sums[0]` gains p h_k x.
+
+    On an even grid each h_k is a geometric sequence, so a point costs one exponential.
+    """
+    at_start = log_weight - start**2 / 2 - h.sum()
+    total, moving = exp(at_start), line[1]
+    for k in range(len(h)):
+        line[0, k] = total * h[k]
+        sums[0, k] += line[0, k] * start
+    for signed in (step, -step):
+        x, last = start, at_start
+        for count in range(_MAX_STEPS):
+            x, cumulative = x + signed, 0.0
+            for k in range(len(h)):
+                moving[k] = (moving[k] if count else h[k]) * growth[k]
+                cumulative += moving[k]
+            height = log_weight - x**2 / 2 - cumulative
+            if not height > min(last, -depth - 3):
+                break
+            last, p = height, exp(height)
+            total += p
+            for k in range(len(h)):
+                line[0, k] += p * moving[k]
+                sums[0, k] += p * x * moving[k]
+        for k in range(len(h)):
+            growth[k] = 1 / growth[k]
+    return total

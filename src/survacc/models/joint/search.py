@@ -1,4 +1,4 @@
-"""Climb to a maximum by quasi-Newton steps, and confirm it with the Hessian.
+"""Find a maximum by quasi-Newton steps, and confirm it with the Hessian.
 
 scipy's line searches stall on a function whose last digits jump, as they do when adaptive
 quadrature adds a node. These steps rely on the gradient once the gain is that small.
@@ -21,8 +21,8 @@ _MAX_ROUNDS = 4
 _DIFFERENCE_STEP = 0.005  # in standard errors
 
 
-class Summit(NamedTuple):
-    """Where a search ended. If it failed, `direction` is the one that it could not settle."""
+class Result(NamedTuple):
+    """Where a search ended. If it failed, `direction` is the one in which it was still moving."""
 
     point: Floats
     gradient: Floats
@@ -30,13 +30,13 @@ class Summit(NamedTuple):
     direction: Floats | None
 
 
-def climb(objective: Objective, point: Floats, information: Floats) -> Summit:
+def climb(objective: Objective, point: Floats, information: Floats) -> Result:
     """BFGS from a first guess of the negative Hessian, with Powell's damping."""
     value, gradient = objective(point)
     for _ in range(MAX_ITERATIONS):
         step: Floats = np.asarray(np.linalg.solve(information, gradient), float)
         if step @ gradient < _TOLERANCE:
-            return Summit(point, gradient, information, None)
+            return Result(point, gradient, information, None)
         step /= max(np.abs(step).max(), 1)
         for _ in range(20):
             new_value, new_gradient = objective(point + step)
@@ -45,43 +45,43 @@ def climb(objective: Objective, point: Floats, information: Floats) -> Summit:
             step /= 3
         else:
             break
-        change, foreseen = gradient - new_gradient, information @ step
-        found, expected = step @ change, step @ foreseen
+        change, predicted = gradient - new_gradient, information @ step
+        found, expected = step @ change, step @ predicted
         if found < 0.2 * expected:
             share = 0.8 * expected / (expected - found)
-            change = share * change + (1 - share) * foreseen
+            change = share * change + (1 - share) * predicted
         information = (
             information
             + np.outer(change, change) / (step @ change)
-            - np.outer(foreseen, foreseen) / expected
+            - np.outer(predicted, predicted) / expected
         )
         point, value, gradient = point + step, new_value, new_gradient
         if not np.linalg.eigvalsh(information)[0] > 0:
             break
-    return Summit(point, gradient, information, step)
+    return Result(point, gradient, information, step)
 
 
-def maximise(objective: Objective, point: Floats, information: Floats) -> Summit:
-    """`climb` until the measured Hessian shows a true maximum, and not a saddle or a plateau."""
+def maximise(objective: Objective, point: Floats, information: Floats) -> Result:
+    """`climb` until the measured Hessian shows a true maximum, not a saddle or a flat stretch."""
     for _ in range(_MAX_ROUNDS):
-        summit = climb(objective, point, information)
-        if summit.direction is not None:
-            return summit
-        point, gradient = summit.point, summit.gradient
-        information = _measure_information(objective, summit)
+        result = climb(objective, point, information)
+        if result.direction is not None:
+            return result
+        point, gradient = result.point, result.gradient
+        information = _measure_information(objective, result)
         curvatures, axes = np.linalg.eigh(information)
         if curvatures[0] > 0:
             direction = np.asarray(np.linalg.solve(information, gradient), float)
             if direction @ gradient < 100 * _TOLERANCE:
-                return Summit(point, gradient, information, None)
+                return Result(point, gradient, information, None)
         else:
             direction = axes[:, 0]
             information = (axes * np.maximum(np.abs(curvatures), 1e-6)) @ axes.T
             point = point + direction * 0.1 / np.sqrt(1 - curvatures[0])
-    return Summit(point, gradient, information, direction)
+    return Result(point, gradient, information, direction)
 
 
-def _measure_information(objective: Objective, near: Summit) -> Floats:
+def _measure_information(objective: Objective, near: Result) -> Floats:
     """Differences of the gradient, along axes on which the estimates are about uncorrelated."""
     curvatures, axes = np.linalg.eigh(near.information)
     scale = np.sqrt(curvatures + 1)

@@ -1,8 +1,6 @@
 """The model's formulas and spline, which turn subjects into the arrays of the likelihood."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -10,8 +8,9 @@ import polars as pl
 from survacc.errors import InputError
 from survacc.models.formulas.design import Design
 from survacc.models.joint.baseline import Baseline
-from survacc.models.joint.likelihood import Block, Events, Exposure, Markers
+from survacc.models.joint.likelihood import Block, Markers, Nodes
 from survacc.numerics.arrays import Bools, Floats, Ints
+from survacc.numerics.threads import slices
 
 _BLOCK_SIZE = 2048
 
@@ -22,36 +21,22 @@ class Subjects:
 
     covariates: pl.DataFrame  # one row per subject, with 0 in the visit column
     time: Floats
-    event: Floats
+    event: Bools
     offsets: Ints
     visit: Floats
     marker: Floats
 
-    def blocks(self) -> Iterator["Subjects"]:
+    def blocks(self) -> list["Subjects"]:
         """The subjects in order, in parts of about equal size."""
-        count = -(-len(self.time) // _BLOCK_SIZE)
-        for start, stop in pairwise(np.linspace(0, len(self.time), count + 1, dtype=int).tolist()):
-            visits = slice(self.offsets[start], self.offsets[stop])
-            yield Subjects(
-                self.covariates[start:stop],
-                self.time[start:stop],
-                self.event[start:stop],
-                self.offsets[start : stop + 1] - self.offsets[start],
-                self.visit[visits],
-                self.marker[visits],
-            )
+        parts = slices(len(self.time), -(-len(self.time) // _BLOCK_SIZE))
+        return [self.take(np.arange(part.start, part.stop)) for part in parts]
 
-    def filter(self, keep: Bools) -> "Subjects":
-        counts = np.diff(self.offsets)
-        visits = np.repeat(keep, counts)
-        return Subjects(
-            self.covariates.filter(keep),
-            self.time[keep],
-            self.event[keep],
-            np.append(0, counts[keep].cumsum()),
-            self.visit[visits],
-            self.marker[visits],
-        )
+    def take(self, subjects: Ints) -> "Subjects":
+        starts, counts = self.offsets[subjects], self.offsets[subjects + 1] - self.offsets[subjects]
+        offsets = np.append(0, counts.cumsum())
+        visits = np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1])
+        own = self.covariates[subjects], self.time[subjects], self.event[subjects]
+        return Subjects(*own, offsets, self.visit[visits], self.marker[visits])
 
     def seen_by(self, time: float) -> "Subjects":
         """Without the marker values of later visits."""
@@ -79,24 +64,22 @@ class Terms:
         x, z = self._trajectory(subjects, np.diff(subjects.offsets), subjects.visit)
         return Markers(subjects.offsets, subjects.marker, x, z)
 
-    def exposure(self, subjects: Subjects, until: Floats, splits: int) -> Exposure:
-        offsets, times, weights = self.baseline.nodes(until, splits)
-        x, z = self._trajectory(subjects, np.diff(offsets), times)
-        w = self.hazard.matrix(subjects.covariates)
-        return Exposure(offsets, np.log(weights), x, z, self.baseline.basis(times), w)
+    def follow_up(self, subjects: Subjects, until: Floats, splits: int) -> Nodes:
+        """The nodes that integrate each subject's hazard from 0 to their time in `until`."""
+        return self._nodes(subjects, *self.baseline.nodes(until, splits))
 
     def block(self, subjects: Subjects, splits: int) -> Block:
-        cases = subjects.event > 0
-        times = subjects.time[cases]
-        at_events = (
-            *self._trajectory(subjects, cases.astype(np.int64), times),
-            self.baseline.basis(times),
+        times = subjects.time[subjects.event]
+        offsets = np.append(0, subjects.event.cumsum())
+        events = self._nodes(subjects, offsets, times, np.ones(len(times)))
+        return Block(
+            self.markers(subjects), self.follow_up(subjects, subjects.time, splits), events
         )
-        padded = [np.zeros((len(cases), values.shape[1])) for values in at_events]
-        for everyone, values in zip(padded, at_events, strict=True):
-            everyone[cases] = values
-        exposure = self.exposure(subjects, subjects.time, splits)
-        return Block(self.markers(subjects), exposure, Events(subjects.event, *padded))
+
+    def _nodes(self, subjects: Subjects, offsets: Ints, times: Floats, weights: Floats) -> Nodes:
+        x, z = self._trajectory(subjects, np.diff(offsets), times)
+        w = self.hazard.matrix(subjects.covariates)
+        return Nodes(offsets, np.log(weights), x, z, self.baseline.basis(times), w)
 
     def _trajectory(self, subjects: Subjects, counts: Ints, times: Floats) -> tuple[Floats, Floats]:
         rows = subjects.rows(self.visit, counts, times)

@@ -1,10 +1,9 @@
-"""From a frame of visits to a fitted model, refusing data that cannot carry one."""
-
-from numbers import Integral
+"""From a frame of visits to a fitted model, or to a refusal of data that are too sparse."""
 
 import numpy as np
 import polars as pl
 
+from survacc.data.checks import check_whole
 from survacc.data.selection import Selection
 from survacc.errors import FitError, InputError
 from survacc.models.formulas.design import Design
@@ -28,16 +27,17 @@ def train(
     knots: int | None,
     confidence: float | None,
 ) -> JointModel:
-    if knots is not None and (
-        isinstance(knots, bool) or not isinstance(knots, Integral) or knots < 0
-    ):
-        raise InputError(f"`knots` must be a whole number of at least 0, got {knots!r}.")
+    knots = None if knots is None else check_whole(knots, "knots", 0)
     selection = Selection(frame)
     given.check_as_written(frame.collect_schema())
     columns = VisitColumns.select(selection, given, given.time, given.event)
-    visits = columns.read(columns.without_blank_rows(selection.collect()))
-    subjects, counts = visits.subjects, np.diff(visits.subjects.offsets)
-    if visits.response is None or counts.max() < 2:
+    selected = columns.without_blank_rows(selection.collect())
+    subjects, _, response = columns.read(selected)
+    counts, is_duration = (
+        np.diff(subjects.offsets),
+        columns.visit.read(selected).dtype == pl.Duration,
+    )
+    if response is None or counts.max() < 2:
         raise FitError(
             f"No subject has two values of the marker `{given.response}`, so measurement error "
             "cannot be told from differences between subjects. Pass one row per visit, with `id` "
@@ -53,9 +53,7 @@ def train(
         n_measurements=int(counts.sum()),
         n_unmeasured=int((counts == 0).sum()),
         note=boundary_note(terms, result),
-        _predictor=Predictor(
-            given, visits.response, terms, result.parameters, result.splits, visits.is_duration
-        ),
+        _predictor=Predictor(given, response, terms, result.parameters, result.splits, is_duration),
     )
 
 
@@ -75,7 +73,7 @@ def _learn_terms(given: Specification, subjects: Subjects, knots: int | None) ->
             "Leave out interactions, or merge the levels of text columns."
         )
 
-    event_times = subjects.time[subjects.event > 0]
+    event_times = subjects.time[subjects.event]
     knots = baseline.default_knots(event_times) if knots is None else knots
     spline = knots + baseline.DEGREE + 1
     parameters = spline + len(hazard.terms) + 1

@@ -70,16 +70,6 @@ class Specification:
 
 
 @dataclass(frozen=True)
-class Visits:
-    """What was read, with the subjects in the order of their ids."""
-
-    subjects: Subjects
-    rows: Ints  # one row of each subject
-    response: Design | None  # None if nobody was measured
-    is_duration: bool
-
-
-@dataclass(frozen=True)
 class VisitColumns:
     """The selected columns. New subjects may come without `time` and `event`."""
 
@@ -139,20 +129,22 @@ class VisitColumns:
 
     def read(
         self, frame: pl.DataFrame, response: Design | None = None, until: float = np.inf
-    ) -> Visits:
-        """Read the marker up to `until`. Its transform is learnt, unless `response` is given."""
+    ) -> tuple[Subjects, Ints, Design | None]:
+        """The subjects in order of id, a row of each, and the marker's transform, if it has values.
+
+        The marker is read up to `until`. Its transform is learnt, unless `response` is given.
+        """
         ids = self.id.read(frame)
         checks.check_no_nulls(ids, self.id.label)
         groups = Groups.of([ids])
         assert groups.codes is not None
         subject, rows = groups.codes, groups.examples()
-        is_duration = self.visit.read(frame).dtype == pl.Duration
 
         measured, visit = self._measured_rows(frame, until)
         marker = np.empty(0)
         if len(measured):
             response, marker = self._read_marker(frame, measured, visit, response)
-        time, event = np.full(groups.count, np.inf), np.zeros(groups.count)
+        time, event = np.full(groups.count, np.inf), np.zeros(groups.count, bool)
         if self.time is not None:
             time = self._read_time(frame, self.time, subject, groups.count)
             slack = 1 + max(round_off(field.read(frame).dtype) for field in (self.time, self.visit))
@@ -168,7 +160,7 @@ class VisitColumns:
             remedy = "Say which value is the event, as in `event=pl.col(...) == value`."
             flags = checks.read_flags(self.event.read(frame), self.event.label, remedy)
             self._check_constant(frame, self.event, flags != flags[rows][subject], _OUTCOME)
-            event = flags[rows].astype(np.float64)
+            event = flags[rows]
 
         covariates = [
             self._read_covariate(frame, field, subject, rows) for field in self.covariates
@@ -183,13 +175,13 @@ class VisitColumns:
             visit[order],
             marker[order],
         )
-        return Visits(subjects, rows, response, is_duration)
+        return subjects, rows, response
 
     def _measured_rows(self, frame: pl.DataFrame, until: float) -> tuple[Ints, Floats]:
         known = np.ones(frame.height, dtype=bool)
         for field in self.response:
             known &= field.read(frame).is_not_null().to_numpy()
-        # A screening visit precedes time 0.
+        # Visit times may be negative, as that of a screening visit is.
         series, label = self.visit.read(frame).filter(known), self.visit.label
         checks.check_no_nulls(series, label)
         visit = _in_model_unit(checks.as_times(series, label), series)

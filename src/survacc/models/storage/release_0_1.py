@@ -1,16 +1,13 @@
 """Opens the pickles of release 0.1, which name its classes by their path and hold their fields.
 
-Every old path is made to import, whether or not a module is there now. A model's path gives its
+Every old path is made to import, so no module of today may have one. A model's path gives its
 present class, whose `__setstate__` calls `migrate`. The other paths give something that just keeps
 the fields. `migrate` turns those into the content of format 1, so it knows no present class.
-
-A present class that keeps an old path and name receives the old fields itself. It must then have
-no `__slots__`, and no `__setstate__` but that of `Stored`.
 """
 
 import sys
 from collections.abc import Mapping, Sequence
-from copy import copy
+from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, Self
@@ -53,37 +50,15 @@ _CLASSES: dict[str, dict[str, type | str]] = {
 def install(kinds: Mapping[str, type]) -> None:
     """Make the old paths import. `kinds` is read when a pickle is opened."""
 
-    class OldModule(ModuleType):
-        def __getattr__(self, name: str) -> Any:
-            classes = _CLASSES[self.__name__]
-            if name == "__path__" and not classes:
-                return getattr(self.__spec__, "submodule_search_locations", None) or []
-            if name not in classes:
-                raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
-            found = classes[name]
-            return kinds[found] if isinstance(found, str) else found
-
-    class Importer:
+    class Importer(Loader):
         def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-            if name not in _CLASSES:
-                return None
-            later = sys.meta_path[sys.meta_path.index(self) + 1 :]
-            spec: Any = next(filter(None, (each.find_spec(name, path) for each in later)), None)
-            if spec is None or spec.loader is None:
-                return ModuleSpec(name, self)  # type: ignore[arg-type]
-            spec.loader = copy(spec.loader)
-            spec.loader.create_module = self.create_module
-            return spec  # type: ignore[no-any-return]
-
-        def create_module(self, spec: ModuleSpec) -> ModuleType:
-            return OldModule(spec.name)
+            return ModuleSpec(name, self, is_package=True) if name in _CLASSES else None
 
         def exec_module(self, module: ModuleType) -> None:
-            pass
+            for name, found in _CLASSES[module.__name__].items():
+                setattr(module, name, kinds[found] if isinstance(found, str) else found)
 
-    for name in _CLASSES.keys() & sys.modules.keys():
-        sys.modules[name].__class__ = OldModule
-    sys.meta_path.insert(0, Importer())
+    sys.meta_path.append(Importer())
 
 
 def migrate(state: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -92,13 +67,14 @@ def migrate(state: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         return _joint(state), {}
     if "_score" in state:
         return state["_score"], {}
+    steps = "bounds times hazard last_times tolerance is_duration"
     curve = {
         "score": {
             "design": _design(vars(state["_design"])),
             "estimates": state["_estimates"],
             "centre": state["_centre"],
         },
-        "baseline": state["_baseline"] and _baseline(vars(state["_baseline"])),
+        "baseline": state["_baseline"] and _pick(vars(state["_baseline"]), steps),
         "strata": state["_strata"] and _strata(vars(state["_strata"])),
     }
     facts = "covariance confidence robust ties penalty cause n n_events"
@@ -127,11 +103,6 @@ def _design(fields: Mapping[str, Any]) -> dict[str, Any]:
         for name, product in zip(fields["terms"], fields["products"], strict=True)
     ]
     return {"formula": fields["formula"], "factors": factors, "terms": terms}
-
-
-def _baseline(fields: Mapping[str, Any]) -> dict[str, Any]:
-    names = "bounds times hazard last_times tolerance is_duration"
-    return _pick(fields, names) | {"is_log": False}
 
 
 def _strata(fields: Mapping[str, Any]) -> dict[str, Any]:
