@@ -34,6 +34,7 @@ class PredictionArgument:
     is_survival: bool
     source: _Source
     after_censoring: _Source | None
+    has_event_free: bool = False  # as an incidence from a model of every cause has
 
     @property
     def is_curve(self) -> bool:
@@ -99,7 +100,10 @@ def select_predictions(selection: Selection, given: Arguments) -> list[Predictio
         if other is not None and not (other is item and callable(other)):
             weights = select(other, "survival_after_censoring", "survival_after_censoring")
         source = select(item, argument, name)
-        predictions.append(PredictionArgument(name, argument == "survival", source, weights))
+        is_whole = getattr(item, "has_event_free", False)
+        predictions.append(
+            PredictionArgument(name, argument == "survival", source, weights, is_whole)
+        )
     return predictions
 
 
@@ -118,6 +122,11 @@ def _named(selection: Selection, given: Any, argument: str) -> Iterator[tuple[st
             raise InputError(
                 "`risk` was given a model's survival curve, in which higher means later. Pass it "
                 "as `survival=`."
+            )
+        if argument == "survival" and getattr(item, "is_incidence", False):
+            raise InputError(
+                "`survival` was given a model's incidence, in which higher means sooner. Pass it "
+                "as `risk=`."
             )
         if key is not None:
             yield str(key), item

@@ -64,10 +64,12 @@ def check_prediction(
             "With `cause`, 1 - `survival` is not the incidence of that cause. Pass the "
             "predicted cumulative incidence as `risk=`."
         )
-    if has_cause and is_curve and not prediction.is_survival and timing.has_landmark:
+    is_incidence = has_cause and is_curve and not prediction.is_survival
+    if is_incidence and timing.has_landmark and not prediction.has_event_free:
         raise InputError(
             f"With `cause`, the incidence curve {name!r} cannot be conditioned on a `landmark` "
-            "without the other causes' curves. Pass the risk in the window as a column."
+            "without the other causes' curves. Pass the `incidence` of `cox(cause=)`, or the risk "
+            "in the window as a column."
         )
     if metric.reads == "probabilities" and not is_curve and timing.count > 1:
         raise InputError(

@@ -62,6 +62,13 @@ class CurveValues(ABC):
             return self.at_shared(once, each[:, 0])
         return np.concatenate([self.at_own(once, once.per_row(own)) for own in each])
 
+    def event_free(self, cohort: Cohort, times: Floats) -> Floats | None:
+        """For an incidence, each row's chance of being free of every cause at its group's time.
+
+        None unless the curve knows the other causes.
+        """
+        return None
+
     def just_before(self, cohort: Cohort, times: Floats) -> Floats:
         """Times at which to read the curve's left limits."""
         earlier: Floats = times * (1 - 3 * max(cohort.axis.tolerance, self.round_off))
@@ -111,6 +118,8 @@ CurveReader: TypeAlias = Callable[[pl.DataFrame], CurveValues]
 
 class OwnCurve(ABC):
     """A curve that survacc made, which a metric can read faster than through its expression."""
+
+    has_event_free = False  # whether its values have an `event_free`
 
     @abstractmethod
     def select(self, selection: Selection, argument: str, label: str) -> CurveReader:

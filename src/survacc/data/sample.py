@@ -134,8 +134,12 @@ class Sample:
                 remedy = "At a landmark it is read as a probability. Pass `survival=` a curve."
                 values = checks.check_probabilities(values, curve.label, remedy)
             start = curve.checked(self._at_landmark(curve, cohort), window.is_defined)
-            values = curve.ratio(*((values, start) if is_survival else (1 - values, 1 - start)))
-            is_survival = True
+            if (free := self._event_free(curve, cohort)) is not None:
+                gain = np.where(free > 0, values - start, 1.0)
+                values = np.clip(gain / np.where(free > 0, free, 1.0), 0, 1)
+            else:
+                values = curve.ratio(*((values, start) if is_survival else (1 - values, 1 - start)))
+                is_survival = True
         if self.reads != "ranks":
             return Scores(cohort.bounds, is_survival, values)
         ranker = self._once(p, "ranker", lambda: Ranker(self.cohort.bounds, len(self.horizons)))
@@ -146,6 +150,12 @@ class Sample:
         assert start is not None
         values = self._once(curve.origin, "landmark", lambda: curve.at(self.cohort, start))
         return tiled(values, cohort.repeats)
+
+    def _event_free(self, curve: CurveValues, cohort: Cohort) -> Floats | None:
+        start = self.landmark
+        assert start is not None
+        free = self._once(curve.origin, "free", lambda: curve.event_free(self.cohort, start))
+        return None if free is None else tiled(free, cohort.repeats)
 
     def _at_end(
         self, window: Window, curve: CurveValues, any_scale: bool = False
