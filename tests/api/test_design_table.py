@@ -87,7 +87,7 @@ def test_metrics_on_an_expression_follow_their_rows(verb, method):
         ("weights", "`auc` takes no `weights`. Did you mean `weight`?"),
         ("horizons", "Did you mean `horizon`?"),
         ("cluster", "Did you mean `id`?"),
-        ("stratum", "`auc` takes no `strata`: only"),
+        ("stratum", "Did you mean `strata`?"),
         ("colour", "Its keywords are `risk`, `survival`, `horizon`,"),
     ],
 )

@@ -61,7 +61,7 @@ def call(verb, frame, options):
                 {**CURVE, "method": "model", "survival_after_censoring": "q", "horizon": [2, 4]},
                 "belongs to one window",
             ),
-            ({"censoring": "q"}, "must be a curve"),
+            ({"censoring": "q"}, "'independent', a formula .* or a curve"),
         ),
         *each(
             METRICS,
@@ -93,7 +93,7 @@ def call(verb, frame, options):
             ["concordance"],
             ({**CURVE, "horizon": None}, "`horizon`"),
             ({"method": "uno", "entry": "q"}, "Uno's"),
-            ({"censoring": STEPS.lazy}, "takes no `censoring`"),
+            ({"censoring": STEPS.lazy}, "each member's curve"),
             ({**CURVE, "method": "gonen_heller", "horizon": None}, "log hazard ratio"),
             ({"risk": None, "survival": "p", "method": "semiparametric"}, "log hazard ratio"),
         ),
@@ -141,7 +141,7 @@ def spoilt(name, value, rows=2):
             (pl.col("time").alias("q"), {"entry": "q", "landmark": 1}, "not before 'time'"),
             (spoilt("rate", None), CURVE, "curve 'survival' has null.* 2 rows"),
             (-pl.col("rate"), CURVE, "curve 'survival' has probabilities outside"),
-            (pl.col("p"), {"risk": SURVIVAL.lazy, "landmark": 1}, "rises with time"),
+            (pl.col("p"), {"risk": SURVIVAL.lazy, "landmark": 1}, "falls from 1"),
             (
                 spoilt("q", None, 30),
                 {"method": "model", "survival_after_censoring": "q"},

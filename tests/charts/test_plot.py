@@ -128,7 +128,10 @@ class TestEveryResult:
         else:
             shown = " ".join(texts(result.survacc.plot()))
             if "estimate" in result and result["estimate"].has_nulls():
-                assert "Not drawn: " + result["note"].drop_nulls()[0][:20] in shown
+                assert (
+                    "Not drawn: " + result["note"].filter(result["estimate"].is_null())[0][:20]
+                    in shown
+                )
             assert shown
 
 

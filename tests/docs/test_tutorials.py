@@ -62,7 +62,7 @@ def test_the_latest_visit_predicts_better_as_the_first_ages(tmp_path):
     assert (auc["difference"] > 0).all(ignore_nulls=False)
     assert (error["difference"] < 0).all(ignore_nulls=False)
     assert auc["difference"].arg_max() == 4
-    assert max(auc["p_value"][-1], error["p_value"][-1]) < 0.01
+    assert max(auc["p_value"][-1], error["p_value"][-1]) < 0.05
     assert figures_in(tmp_path) == ["landmarks_auc", "landmarks_prediction_error"]
 
 

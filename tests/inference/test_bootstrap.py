@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tracemalloc
 from itertools import combinations_with_replacement
+from unittest.mock import patch
 
 import polars as pl
 import pytest
@@ -12,16 +13,10 @@ from hypothesis import assume, given
 from strategies import calls, random_cohort
 
 import survacc
+from survacc.inference import bootstrap
 from survacc.simulate import weibull_cohort, weibull_survival
 
 COHORT = weibull_cohort(400, censoring="uniform")
-# Two replicates give an interval from 25% to 75% of the way between them.
-TWO = {"bootstrap": 2, "confidence": 0.5}
-
-
-def both_replicates(row):
-    width = row["conf_high"] - row["conf_low"]
-    return row["conf_low"] - width / 2, row["conf_high"] + width / 2
 
 
 @given(calls(id=True))
@@ -30,8 +25,9 @@ def test_a_replicate_is_the_estimate_with_some_subjects_counted_twice_and_some_n
     if "entry" in call.frame:
         call = call.on(call.frame.filter(pl.col("id") < 3))
     call = call.on(call.frame.with_columns(pl.col("id") % 3))
-    row, rows = call.but(**TWO).result().row(0, named=True), call.frame.to_dicts()
-    assume(row["conf_low"] is not None)
+    with patch.object(bootstrap, "_set_percentiles", wraps=bootstrap._set_percentiles) as summary:
+        row, rows = call.but(bootstrap=2).result().row(0, named=True), call.frame.to_dicts()
+    assume(row["std_error"] is not None)
     present = {
         subject["id"]
         for subject in rows
@@ -42,7 +38,7 @@ def test_a_replicate_is_the_estimate_with_some_subjects_counted_twice_and_some_n
         call.expected([r | {"weight": r.get("weight", 1) * drawn.count(r["id"])} for r in rows])
         for drawn in combinations_with_replacement(present, len(present))
     ]
-    low, high = both_replicates(row)
+    low, high = sorted(summary.call_args.args[1][0])
     for replicate in (low, high):
         assert pytest.approx(replicate, abs=1e-9) in possible
     assert row["std_error"] == pytest.approx((high - low) / 2**0.5, abs=1e-11)
@@ -55,12 +51,14 @@ def _spans(row, landmark):
 
 def test_percentiles_of_a_mean_are_the_binomials():
     """Thirty of a hundred predictions are wholly wrong, so the error is binomial."""
-    frame = pl.select(time=pl.int_range(100) + 1, event=False, p=pl.int_range(100) < 30)
-    result = frame.survacc.prediction_error(risk="p", horizon=1, bootstrap=3000, confidence=0.9)
+    frame = pl.select(time=pl.int_range(100) + 1, event=pl.int_range(100) < 50)
+    frame = frame.with_columns(p=pl.col("event") ^ (pl.int_range(100) % 10 < 3))
+    result = frame.survacc.prediction_error(risk="p", horizon=50, bootstrap=3000, confidence=0.9)
     row = result.row(0, named=True)
     # The distribution function is 0.048 at 22, 0.076 at 23, 0.947 at 37 and 0.966 at 38.
-    assert 22 <= round(100 * row["conf_low"], 6) <= 23
-    assert 37 <= round(100 * row["conf_high"], 6) <= 38
+    # For fifty cases, they are moved out by 3% of their distance.
+    assert 21.7 <= 100 * row["conf_low"] <= 22.9
+    assert 37.1 <= 100 * row["conf_high"] <= 38.3
     assert row["std_error"] == pytest.approx((0.3 * 0.7 / 100) ** 0.5, rel=0.04)
 
 
@@ -104,7 +102,7 @@ def test_undefined_resamples_are_left_out_and_noted():
     frame = pl.select(time=pl.int_range(30), event=True, p=pl.int_range(30) * 7 % 30)
     # The only case is missing from 36% of the resamples.
     some = frame.survacc.auc(risk=-pl.col("time"), horizon=0, bootstrap=200).row(0, named=True)
-    assert (some["conf_low"], some["conf_high"]) == (1, 1)
+    assert (some["conf_low"], some["conf_high"]) == (None, None)
     assert "some resamples were undefined" in some["note"]
     # Either that case or the only subject followed to the end is missing from 60%.
     most = frame.survacc.auc(risk="p", horizon=[0, 28.5], integrated=True, bootstrap=200)

@@ -135,8 +135,8 @@ def test_a_censoring_curve_removes_the_bias_of_dependent_censoring(metric):
     )
     fitted = frame.survacc.cox("is_extreme", event=~pl.col("event")).survival
     options, truth = {"survival": TRUE_CURVE, "horizon": 0.4, "by": "replicate"}, true_value(0.4)
-    assert bias_in_errors(verb(frame, **options), truth) > 6
-    for curve in (fitted, lambda t: (-rate * t).exp()):
+    assert bias_in_errors(verb(frame, censoring="independent", **options), truth) > 6
+    for curve in (None, fitted, lambda t: (-rate * t).exp()):
         result = verb(frame, censoring=curve, **options)
         assert bias_in_errors(result, truth) < 3.3
         assert_share(metric, covers(result, truth), 0.93)

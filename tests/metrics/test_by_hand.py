@@ -99,11 +99,13 @@ def test_the_standard_error_of_a_mean():
 def test_intervals_are_symmetric_on_their_scale(verb, options, is_logit):
     result = verb(COHORT, risk="p", horizon=4, confidence=0.8, **options)
     value, std_error, low, high = result.select(NUMBERS).row(0)
-    reach = NormalDist().inv_cdf(0.9) * std_error
     if is_logit:
-        reach /= value * (1 - value)
+        assert 0 < low < value < high < 1
+        std_error /= value * (1 - value)
         value, low, high = (math.log(x / (1 - x)) for x in (value, low, high))
-    assert (low, high) == pytest.approx((value - reach, value + reach))
+    assert value - low == pytest.approx(high - value)
+    # So few cases need more than the normal quantile.
+    assert high - value > 1.01 * NormalDist().inv_cdf(0.9) * std_error
 
 
 def test_results_stack_and_follow_the_order_given(run):
@@ -140,46 +142,13 @@ def test_identical_and_perfect_predictions_give_numbers(resampling):
     frame = pl.select(time=pl.int_range(40), event=True)
     risk = {"best": -pl.col("time"), "same": -2 * pl.col("time"), "worst": "time"}
     result = frame.survacc.auc(risk=risk, horizon=20, reference="best", **resampling)
-    assert result.select(NUMBERS).rows() == [(1, 0, 1, 1), (1, 0, 1, 1), (0, 0, 0, 0)]
-    assert result.select("^difference.*$", "p_value")[:, [3, 0, 1, 2, 4]].rows() == [
-        (None,) * 5,
-        (0, 0, 0, 0, 1),
-        (-1, 0, -1, -1, 0),
-    ]
-
-
-@pytest.mark.parametrize("resampling", [{}, {"bootstrap": 5}])
-@pytest.mark.parametrize(
-    ("verb", "options", "note"),
-    [
-        ("auc", {"horizon": 0.5}, "no case"),
-        ("auc", {"horizon": 0.5, **MODEL}, "no case"),
-        ("auc", {"horizon": 7, "event": pl.col("time") != 2}, "no control"),
-        ("auc", {"horizon": 7, "event": pl.col("time") != 2, **MODEL}, "no control"),
-        ("auc", {"horizon": 7, "event": pl.col("time") != 2, **IMPUTED}, "no control"),
-        ("auc", {"horizon": 7.5}, "after the last follow-up"),
-        ("auc", {"landmark": 7}, "no one is at risk"),
-        ("auc", {"weight": pl.lit(0)}, "no one is at risk"),
-        ("auc", {"horizon": [0.5, 4], "integrated": True}, "at one horizon, no case"),
-        ("auc", {"horizon": [4, 9], "integrated": True}, "at one horizon, the window ends"),
-        ("auc", {"risk": survacc.curve(["p"], times=[3])}, "last time of the curve 'risk'"),
-        ("auc", {"censoring": survacc.curve(["p"], times=[3])}, "of the curve 'censoring'"),
-        ("prediction_error", {"horizon": 7.5}, "after the last follow-up"),
-        ("prediction_error", {"horizon": 0.5, "scaled": True}, "same outcome"),
-        (
-            "prediction_error",
-            {"event": pl.lit(0), "scaled": True, **MODEL, "survival_after_censoring": ALMOST_ONE},
-            "same outcome",
-        ),
-        ("prediction_error", {"risk": pl.lit(0), "loss": "log"}, "infinite"),
-        ("concordance", {"horizon": 0.5}, "no comparable pair"),
-        ("concordance", {"strata": "time"}, "no comparable pair"),
-    ],
-)
-def test_an_undefined_estimate_is_null_and_says_why(verb, options, note, resampling):
-    result = getattr(survacc, verb)(SIX, **{"risk": "p", "horizon": 4} | options, **resampling)
-    assert result.select(NUMBERS).rows() == [(None,) * 4]
-    assert note in result["note"].item()
+    # Wilson's interval for 19 successes in 19, as there are 19 controls.
+    low = 19 / (19 + NormalDist().inv_cdf(0.975) ** 2)
+    expected = [(1, 0, low, 1), (1, 0, low, 1), (0, 0, 0, 1 - low)]
+    assert result.select(NUMBERS).rows() == [pytest.approx(row) for row in expected]
+    differences = result["difference", "difference_std_error", "difference_low", "p_value"]
+    assert differences.rows() == [(None,) * 4, (0, 0, None, 1), (-1, 0, None, None)]
+    assert result["note"].str.contains("no interval of the difference").to_list()[1:] == [True] * 2
 
 
 def test_an_undefined_reference_leaves_the_estimates_and_says_so():

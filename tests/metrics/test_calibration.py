@@ -8,6 +8,7 @@ import pytest
 import validation_oracle
 from cohorts import COHORT
 from scipy.stats import binomtest, norm
+from scipy.stats import t as student
 
 import survacc
 
@@ -44,7 +45,8 @@ def test_by_hand(run):
     assert curve.select("risk", "share", "estimate", "std_error").to_numpy() == pytest.approx(
         np.array([[0.2, 0.5, 0.25, binomial], [0.5, 0.5, 0.75, binomial]])
     )
-    reach = norm.ppf(0.975) * binomial / (0.75 * -math.log(0.75))
+    # There are four cases, and four controls.
+    reach = student.ppf(0.975, 3) * math.sqrt(4 / 3) * binomial / (0.75 * -math.log(0.75))
     limits = [cloglog(limit) - cloglog(0.25) for limit in curve["conf_low", "conf_high"].row(0)]
     assert limits == pytest.approx([-reach, reach])
 
@@ -104,7 +106,9 @@ def test_intervals_cover_the_values_of_a_true_model():
 
 def test_a_large_cohort_has_the_fit_of_its_weighted_rows():
     """Large cohorts start from a thinned fit, which here misses most of the rows."""
-    copies = pl.concat([COHORT] * 69).survacc.calibration(risk="p", horizon=0.6)
+    copies = pl.concat([COHORT] * 69).survacc.calibration(
+        risk="p", horizon=0.6, censoring="independent"
+    )
     once = COHORT.survacc.calibration(risk="p", horizon=0.6)
     assert by_metric(copies) == pytest.approx(by_metric(once), abs=1e-9)
 

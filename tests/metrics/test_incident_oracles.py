@@ -162,7 +162,8 @@ def test_a_constant_score_gives_a_half(call):
 def test_a_weight_is_so_many_copies(call):
     frame = call.frame.with_columns(pl.col("weight").ceil().cast(int))
     copies = frame[np.repeat(np.arange(len(frame)), frame["weight"])].drop("weight")
-    assume(len(copies))
+    # Among few times the spline learns its noise from the cases, and copies would seem to agree.
+    assume(len(copies) and call.options["method"] != "smoothed")
     plain = call.but(confidence=None)
     assert_same(plain.on(copies).result(), plain.result(frame), exclude=["n", "n_events"])
 

@@ -25,8 +25,11 @@ def assert_matches_oracle(call):
         return
     assert row["estimate"] == pytest.approx(expected, abs=1e-11)
     std_error = oracle.standard_error(call.expected, call.frame.to_dicts())
-    assert row["std_error"] == pytest.approx(std_error, rel=1e-9, abs=1e-11)
-    assert row["conf_low"] - 1e-12 <= row["estimate"] <= row["conf_high"] + 1e-12
+    if row["conf_low"] is None:
+        assert "no interval" in row["note"]
+    else:
+        assert row["conf_low"] <= row["estimate"] <= row["conf_high"] > row["conf_low"]
+    assert (row["std_error"] or 0) == pytest.approx(std_error, rel=1e-9, abs=1e-11)
 
 
 @pytest.mark.parametrize("verb", WINDOW_VERBS)
@@ -78,13 +81,13 @@ def test_paired_differences(call):
     row, rows = both.row(0, named=True), call.frame.to_dicts()
     std_error = oracle.standard_error(difference, rows)
     assert row["difference"] == pytest.approx(difference(rows), abs=1e-11)
-    assert row["difference_std_error"] == pytest.approx(std_error, rel=1e-9, abs=1e-11)
-    reach = 1.959963984540054 * std_error
-    assert row["difference_low"] == pytest.approx(row["difference"] - reach, abs=1e-9)
-    assert row["difference_high"] == pytest.approx(row["difference"] + reach, abs=1e-9)
-    if std_error > 1e-6:
-        z = abs(row["difference"]) / std_error
-        assert row["p_value"] == pytest.approx(math.erfc(z / math.sqrt(2)), abs=1e-9)
+    assert (row["difference_std_error"] or 0) == pytest.approx(std_error, rel=1e-9, abs=1e-11)
+    if row["difference_low"] is None:
+        assert "no interval" in row["note"]
+        return
+    assert row["difference_low"] + row["difference_high"] == pytest.approx(2 * row["difference"])
+    assert row["difference_high"] > row["difference"] + 1.96 * std_error
+    assert (row["p_value"] < 0.05) == (row["difference_low"] * row["difference_high"] > 0)
 
 
 @given(calls(weight=True))
@@ -99,7 +102,8 @@ def test_standard_errors_are_the_derivative_of_survaccs_own_estimate(call):
     )
     moved = call.on(copies).but(by=["moved", "sign"], confidence=None).result()["estimate"]
     slopes = (moved[1::2] - moved[::2]) / (2 * step)
-    assert row["std_error"] == pytest.approx(math.sqrt((slopes**2).sum()), rel=1e-6, abs=1e-8)
+    assert (row["std_error"] or 0) == pytest.approx((slopes**2).sum() ** 0.5, rel=1e-6, abs=1e-8)
+    assert row["std_error"] is not None or "no interval" in row["note"]
 
 
 def fine_grained(frame, seed):

@@ -39,8 +39,8 @@ def test_an_increasing_transform_changes_nothing(call):
 @given(rank_calls(curve=False))
 def test_a_constant_score_gives_one_half_for_certain(call):
     assume(call.expected() is not None)
-    row = with_prediction(call, 0.3).result().select(NUMBERS).row(0)
-    assert row == pytest.approx((0.5, 0, 0.5, 0.5), abs=1e-12)
+    row = with_prediction(call, 0.3).result().row(0, named=True)
+    assert (row["estimate"], row["std_error"] or 0) == pytest.approx((0.5, 0), abs=1e-12)
 
 
 @given(

@@ -41,7 +41,7 @@ def test_given_times_keep_their_order_and_stop_with_follow_up(run):
     assert table["n_events"].to_list() == [0, 0, 2, 1, 2]
     assert table["survival"].to_list() == pytest.approx([None, 1, 5 / 8, 5 / 16, 5 / 8])
     assert table.row(0)[4:] == (None,) * 5
-    assert table.row(1)[4:] == (1, 0, 1, 1, 1)
+    assert table.row(1)[4:] == pytest.approx((1, 0, 1, 6 / (6 + 1.959963984540054**2), 1))
 
 
 @pytest.mark.parametrize(
@@ -95,12 +95,15 @@ def test_brute_force(df, design, at):
         counts = [row[f"n_{name}"] for name in ("at_risk", "events", "competing", "censored")]
         assert counts == pytest.approx(np.vstack([oracle.at_risk(t), kinds & ends]) @ oracle.weight)
         curves = [row["survival"], row["incidence"], row["censoring_survival"]]
-        if not (oracle.time >= t).any():
+        if not (oracle.time >= t).any() and oracle.censored[oracle.time == oracle.time.max()].any():
             assert curves == [None] * 3
             continue
         assert curves == pytest.approx(oracle.curves(t))
         variances = np.square([row["std_error"], row["incidence_std_error"]])
         assert variances == pytest.approx(oracle.std_errors(t)[:2] ** 2, rel=1e-9, abs=1e-13)
+        if row["conf_low"] is None:  # about one cluster
+            assert "id" in design
+            continue
         assert 0 <= row["conf_low"] <= row["survival"] <= row["conf_high"] <= 1
         assert 0 <= row["incidence_low"] <= row["incidence"] <= row["incidence_high"] <= 1
 
@@ -132,8 +135,9 @@ def test_by_equals_separate_calls(df, design, at):
 def test_a_curve_that_runs_out_is_exactly_certain(n):
     df = pl.select(time=pl.int_range(n), status=1).with_columns(w=0.1 + pl.col("time") / 7)
     last = df.survacc.risk_sets(weight="w", **CAUSE).tail(1)
-    assert last["survival", "std_error", "conf_low", "conf_high"].row(0) == (0, 0, 0, 0)
-    assert last.select("^incidence.*$").row(0) == (0, 1, 1, 1)
+    assert last["survival", "std_error", "conf_low"].row(0) == (0, 0, 0)
+    assert last["incidence", "incidence_std_error", "incidence_high"].row(0) == (1, 0, 1)
+    assert 0 < last["conf_high"].item() == pytest.approx(1 - last["incidence_low"].item())
 
 
 @pytest.mark.parametrize("scale", [1e-70, 1e70])

@@ -67,10 +67,11 @@ def test_thresholds_of_the_default_curve_give_that_curve():
 def test_one_sweep_gives_the_errors_of_a_large_cohort_point_by_point():
     cohort = survacc.simulate.weibull_cohort(40_000, censoring="uniform").with_row_index()
     options = {"risk": "score", "horizon": 0.7, "thresholds": [-5, -3, 0, 3, 5]}
+    options["censoring"] = "independent"
     halves = pl.concat([cohort, cohort]).survacc.roc(id="index", **options)
     assert_frame_equal(
-        cohort.survacc.roc(**options).drop("n", "n_events"),
-        halves.drop("n", "n_events"),
+        cohort.survacc.roc(**options).select("^.*(std_error|ity|pv)$"),
+        halves.select("^.*(std_error|ity|pv)$"),
         rel_tol=1e-6,
     )
 

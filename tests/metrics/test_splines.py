@@ -21,7 +21,9 @@ def wiggle(points):
 def smooth(x, y, weight, knots, at=None):
     at = x if at is None else at
     bounds, at_bounds = np.array([0, x.size]), np.array([0, at.size])
-    return reml_spline.smooth(bounds, x, y, weight, knots, at_bounds, at, True)
+    return reml_spline.smooth(bounds, x, y, weight, *np.zeros((2, 1)), knots, at_bounds, at, True)[
+        :2
+    ]
 
 
 @pytest.mark.parametrize(

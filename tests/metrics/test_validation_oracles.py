@@ -57,7 +57,8 @@ def assert_close(row, value, error, expected, std_error, tolerance=1e-10):
         assert row[error] is None
         assert "bootstrap" in row["note"]
     else:
-        assert row[error] == pytest.approx(std_error(), abs=1e-7, rel=1e-6)
+        assert (row[error] or 0) == pytest.approx(std_error(), abs=1e-7, rel=1e-6)
+        assert row[error] is not None or "no interval" in row["note"]
 
 
 @given(calls("roc"))

@@ -65,14 +65,15 @@ def _semiparametric(cohort, t, risk):
     return _share(cases, _controls(cohort, t), risk)
 
 
-def reml_curves(x, y, weight, knots):
+def reml_curves(x, y, weight, knots, controls=lambda t: math.inf):
     """A function from time to (fit, standard error) for each local optimum of REML, best first."""
     x, y, weight = (np.array(values, float) for values in (x, y, weight))
-    n, k, mean = len(x), min(knots, len(x)), np.average(y, weights=weight)
-    if n < 4 or np.ptp(y) < 1e-13:
-        error = math.sqrt(weight @ (y - mean) ** 2 / (n - 1) / weight.sum()) if n > 1 else None
-        return [lambda t: (mean, error)]
-    placed = np.quantile(x, np.linspace(0, 1, k))
+    n, k, mean = len(x), min(knots, len(set(x))), np.average(y, weights=weight)
+    if n < 4 or k < 2 or np.ptp(y) < 1e-13:
+        noise = weight @ (y - mean) ** 2 / max(n - 1, 1)
+        share = lambda t: 1 / weight.sum() + 1 / controls(t)  # noqa: E731
+        return [lambda t: (mean, math.sqrt(noise * share(t)) if n > 1 else None)]
+    placed = np.quantile(np.unique(x), np.linspace(0, 1, k))
     basis = CubicSpline(placed, np.eye(k), bc_type="natural")
     # Simpson's rule is exact for the square of a linear curvature.
     ends, middles = basis(placed, 2), basis((placed[1:] + placed[:-1]) / 2, 2)
@@ -92,19 +93,22 @@ def reml_curves(x, y, weight, knots):
         freedom, misfit = np.trace(inverse @ information), max(squares + paid, 1e-20)
         criterion = (n - 2) * math.log(misfit) - np.linalg.slogdet(inverse)[1]
         slope = (n - 2) * paid / misfit - (freedom - 2)
-        covariance = inverse * squares / (n - freedom) if n - freedom >= 0.5 else None
-        return slope, criterion - (k - 2) * log_penalty, b, covariance
+        noise = squares / (n - freedom) if n - freedom >= 0.5 else None
+        return slope, criterion - (k - 2) * log_penalty, b, inverse, noise
 
     def curve(log_penalty):
-        b, covariance = solve(log_penalty)[2:]
+        b, inverse, noise = solve(log_penalty)[2:]
 
         def at(t):
             edge = min(max(t, x[0]), x[-1])
             row = (basis(edge) + (t - edge) * basis(edge, 1)) @ turn
-            return row @ b, None if covariance is None else math.sqrt(row @ covariance @ row)
+            share = row @ inverse @ row + 1 / controls(t)
+            return row @ b, None if noise is None else math.sqrt(noise * share)
 
         return at
 
+    if k == 2:
+        return [curve(0)]
     size = math.log(weight.mean())
     grid = np.linspace(size - math.log(rough[-1]) - 16, size - math.log(rough[2] / n) + 18, 80)
     slopes = [solve(value)[0] for value in grid]
@@ -131,6 +135,15 @@ def incident_aucs(
         curves = [lambda t: (_nonparametric(cohort, t, risk, cause), None)]
     elif method == "semiparametric":
         curves = [lambda t: (_semiparametric(cohort, t, risk), None)]
+    elif len(events) <= 20 and len(events) < sum(len(_cases(cohort, t, cause)) for t in events):
+        each = [
+            (t, _share([(1, row)], _controls(cohort, t), risk), row["weight"])
+            for t in events
+            for row in _cases(cohort, t, cause)
+        ]
+        curves = reml_curves(
+            *zip(*each, strict=True), knots, lambda t: max(len(_controls(cohort, t)), 1)
+        )
     elif events:
         points = [_nonparametric(cohort, t, risk, cause) for t in events]
         cases = [sum(row["weight"] for row in _cases(cohort, t, cause)) for t in events]

@@ -227,7 +227,22 @@ def _windows(rows, horizon, integrated, options):
     return [Window(rows, h, **options) for h in (sorted(horizon) if integrated else [horizon])]
 
 
+def _auc_within_strata(rows, horizon, **options):
+    """Pairs, and the censoring curve, stay within a `stratum`."""
+    if not Window(rows, horizon, **options).is_followed:
+        return None
+    pairs = [
+        (weight, credit)
+        for stratum in {row["stratum"] for row in rows}
+        for own in [[row for row in rows if row["stratum"] == stratum]]
+        for *_, weight, credit in Window(own, horizon, **options).pairs()
+    ]
+    return _ratio(sum(w * credit for w, credit in pairs), sum(w for w, _ in pairs))
+
+
 def auc(rows, horizon, *, integrated=False, **options):
+    if rows and "stratum" in rows[0] and not integrated:
+        return _auc_within_strata(rows, horizon, **options)
     windows = _windows(rows, horizon, integrated, options)
     values = [window.auc() for window in windows]
     if None in values or not integrated:

@@ -1,6 +1,6 @@
 """From a verb's arguments to its result: the one way that every metric takes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ import polars as pl
 from survacc.api.expressions import packed, unpacked
 from survacc.api.grouped import By, grouped_table
 from survacc.api.query import Query
-from survacc.data.columns import Frame
+from survacc.data.columns import Frame, listed
 from survacc.data.groups import Groups
 from survacc.data.notes import Note
 from survacc.data.selection import GROUP_KEY, Selection
@@ -19,6 +19,8 @@ from survacc.inference.metric import TIME, Arguments, Metric
 from survacc.inference.table import Table, column_types
 from survacc.numerics.arrays import Ints
 
+FOLD = "fold"
+_WITHIN_FOLDS = Note("subjects are compared within the same `fold`; `strata=[]` pools the folds")
 _BARE = Inference()
 
 
@@ -35,38 +37,46 @@ def score(frame: Frame, metric: Metric, keywords: Mapping[str, Any]) -> Frame:
     if isinstance(frame, WayIn):
         return frame(metric, given)  # type: ignore[no-any-return]
     selection = Selection(frame)
-    query = Query(selection, metric, given)
+    remarks = []
+    if metric.within_folds and given.strata is None and FOLD in selection.names:
+        given.strata, remarks = FOLD, [_WITHIN_FOLDS]
+    has_strata = bool(listed(given.strata))
+    query, *_ = queries = [Query(selection, part, given) for part in metric.parts(has_strata)]
     types = column_types(metric, given.reference is not None)
     by = By(selection, given.by, types)
 
     def schema(selected: pl.Schema) -> dict[str, Any]:
         return by.schema(selected, types, query.timing.axis(query.outcome, selected.to_frame()))
 
-    compute, check = (
-        partial(_table, query, types, query.inference),
-        partial(_table, query, types, _BARE),
-    )
+    compute = partial(_table, queries, types, remarks, query.inference)
+    check = partial(_table, queries, types, remarks, _BARE)
     return grouped_table(frame, selection, by, query.outcome, schema, compute, check)
 
 
 def _table(
-    query: Query,
+    queries: Sequence[Query],
     types: dict[str, Any],
+    of_strata: Sequence[Note],
     inference: Inference,
     frame: pl.DataFrame,
     by: Groups,
     n_blank: int,
 ) -> tuple[Ints, pl.DataFrame]:
+    query = queries[0]
     groups, outer, landmarks = query.timing.split(frame, by, query.outcome)
     if groups.count == 0:
         dtype = query.outcome.axis(frame).dtype
         return outer, pl.DataFrame(schema={k: dtype if x is TIME else x for k, x in types.items()})
-    remarks = [Note(f"{n_blank:,} blank row(s) of the frame are left out")] if n_blank else []
-    table = Table(query.metric, query.names, inference.confidence is not None, remarks)
-    for sample in query.samples(frame, groups, landmarks):
-        for block in assess(query.metric, sample, inference):
-            table.add(block)
-    return table.lay_out(types, outer, sample.cohort.axis)
+    blank = [Note(f"{n_blank:,} blank row(s) of the frame are left out")] if n_blank else []
+    table = Table(query.metric, query.names, inference.confidence is not None, of_strata)
+    for found in zip(*(each.samples(frame, groups, landmarks) for each in queries), strict=True):
+        parts = [assess(x.metric, own[0], inference) for x, own in zip(queries, found, strict=True)]
+        for first, *others in zip(*parts, strict=True):
+            for other in others:
+                for estimates, more in zip(first.estimates, other.estimates, strict=True):
+                    estimates += more
+            table.add(first, [*found[0][1], *blank])
+    return table.lay_out(types, outer, found[0][0].cohort.axis)
 
 
 class EachGroup(WayIn):
@@ -97,9 +107,9 @@ class EachGroup(WayIn):
             rows, groups = unpacked(lists)
             if groups.codes is not None:
                 rows = rows.with_columns(pl.Series(GROUP_KEY, groups.codes))
-            return _table(query, {"estimate": pl.Float64}, query.inference, rows, groups, 0)[1][
-                "estimate"
-            ]
+            return _table([query], {"estimate": pl.Float64}, (), _BARE, rows, groups, 0)[
+                1
+            ].to_series()
 
         estimates = packed(selection).map_batches(compute, pl.Float64, is_elementwise=True)
         return estimates.alias(metric.verb)

@@ -32,9 +32,15 @@ KEYWORDS = {
         "other values may then be null."
     ),
     "by": "Columns to group by. Each group is treated as if it had been passed alone.",
+    "strata": (
+        "Columns within whose combinations subjects are compared; one estimate pools them. By "
+        "default the column `fold`, if there is one. `[]` compares everyone."
+    ),
     "censoring": (
-        "A curve for the chance of remaining uncensored, such as the `survival` of a Cox model of "
-        "censoring. By default, the reverse Kaplan-Meier curve of those at risk."
+        "How to estimate the chance of remaining uncensored. By default, a reverse Kaplan-Meier "
+        "curve within bands of the prediction, if the data show that censoring depends on it. "
+        '`"independent"` is one curve, as in the textbooks. A formula such as `"~ age + site"` '
+        "fits a Cox model of censoring. A curve is taken as known."
     ),
     "survival_after_censoring": (
         "For model-based weights, the chance that one who was censored in the window stays "

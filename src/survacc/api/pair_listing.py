@@ -31,7 +31,7 @@ _TYPES = {
 
 
 class _Pairs(Auc):
-    verb = "pairs"
+    verb, within_folds = "pairs", False
 
 
 class PairListing:
@@ -96,7 +96,7 @@ class PairListing:
         if groups.count == 0:
             return
         keys, id = self._by.keys(selected, by, outer), query.outcome.id
-        samples = list(query.samples(selected, groups, landmarks))
+        samples = [sample for sample, _ in query.samples(selected, groups, landmarks)]
         for (p, name), sample, k in product(
             enumerate(query.names), samples, range(len(query.timing.lengths))
         ):

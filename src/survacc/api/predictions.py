@@ -8,7 +8,14 @@ import polars as pl
 
 from survacc.data.cohort import Cohort
 from survacc.data.columns import listed
-from survacc.data.curves import CurveReader, CurveValues, evaluate, select_curve, select_inputs
+from survacc.data.curves import (
+    CurveReader,
+    CurveValues,
+    evaluate,
+    is_survival,
+    select_curve,
+    select_inputs,
+)
 from survacc.data.predictions import ColumnValues, Prediction
 from survacc.data.selection import Field, Selection, name_of
 from survacc.errors import InputError
@@ -118,7 +125,7 @@ def _named(selection: Selection, given: Any, argument: str) -> Iterator[tuple[st
                 f"`{argument}` was given a model. Pass `risk=model.risk_score` or "
                 "`survival=model.survival`."
             )
-        if argument == "risk" and getattr(item, "is_survival", False):
+        if argument == "risk" and is_survival(item):
             raise InputError(
                 "`risk` was given a model's survival curve, in which higher means later. Pass it "
                 "as `survival=`."

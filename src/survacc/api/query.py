@@ -1,16 +1,21 @@
 """A metric's arguments: checked before any row is read, and then turned into samples."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import polars as pl
 
+from survacc.api import suspicions
+from survacc.api.censoring import select_censoring
 from survacc.api.predictions import PredictionArgument, select_predictions
 from survacc.api.refusals import check_design, check_prediction, read_inference
 from survacc.data.checks import MAX_POINTS, check_result_height
-from survacc.data.curves import select_curve
+from survacc.data.cohort import Cohort
+from survacc.data.curves import ExpressionValues
 from survacc.data.groups import Groups
+from survacc.data.notes import Note
 from survacc.data.outcome import Outcome
 from survacc.data.predictions import ColumnValues, Prediction
 from survacc.data.sample import Sample
@@ -26,7 +31,7 @@ from survacc.numerics.threads import in_parallel
 class Query:
     def __init__(self, selection: Selection, metric: Metric, given: Arguments) -> None:
         metric.check(given)
-        self.metric = metric
+        self.metric, self._given = metric, given
         design = given.cause, given.entry, given.id, given.weight, given.strata, given.count
         self.outcome = Outcome.select(selection, given.time, given.event, *design)
         self.outcome.numbers_ids_in_order = given.bootstrap is not None
@@ -39,9 +44,12 @@ class Query:
                 "with `.alias(...)` or as a dict of names to predictions."
             )
         self.names += metric.fixed_risks
-        self._censoring = None
-        if given.censoring is not None:
-            self._censoring = select_curve(selection, given.censoring, "censoring", "censoring")
+        self._censoring = select_censoring(selection, given.censoring)
+        self._stacking = [
+            selection.add(name, name)
+            for name in ("landmark", "horizon")
+            if name in selection.names and given.entry is None
+        ]
         check_design(metric, given, self.timing)
         for prediction in self._predictions:
             check_prediction(metric, given, self.timing, prediction)
@@ -49,13 +57,15 @@ class Query:
 
     def samples(
         self, frame: pl.DataFrame, groups: Groups, landmarks: list[Floats | None]
-    ) -> Iterator[Sample]:
-        """The sample at each landmark, from one sort."""
+    ) -> Iterator[tuple[Sample, list[Note]]]:
+        """The sample at each landmark, from one sort, and what looks wrong with the data."""
         metric, timing, outcome = self.metric, self.timing, self.outcome
         windows = groups.count * len(self.names) * (1 if metric.integrated else timing.count)
         remedy = "Ask for fewer points, horizons or groups."
         check_result_height(windows * metric.n_points, remedy, MAX_POINTS)
         axis = timing.axis(outcome, frame).meeting(metric.at, outcome.time.label)
+        if metric.pools_strata:
+            outcome = replace(outcome, strata=())
         whole = outcome.ahead_of_landmarks if timing.has_landmark else outcome
         cohort, *columns = in_parallel(
             partial(whole.read, frame, groups, axis),
@@ -70,12 +80,33 @@ class Query:
         for name, risk in metric.fixed_risks.items():
             predictions.append(Prediction(False, ColumnValues(name, risk * ones(frame.height))))
         horizons = np.unique(timing.lengths) if metric.integrated else timing.lengths
-        censoring = self._censoring and self._censoring(frame)
+        remarks = self._suspicions(frame, cohort, predictions)
         for start in landmarks:
             at_risk = cohort if start is None else outcome.at_landmark(frame, groups, cohort, start)
-            yield Sample(
-                at_risk, start, horizons, predictions, metric.reads, metric.model_weights, censoring
+            if metric.pools_strata and self.outcome.strata:
+                at_risk = at_risk.changed(stratum=self.outcome.strata_of(frame, at_risk).codes)
+            sample = Sample(
+                at_risk, start, horizons, predictions, metric.reads, metric.model_weights
             )
+            if self._censoring is not None:
+                sample.censoring, sample.has_censoring_curve = self._censoring(frame, sample), True
+            elif (
+                self._given.censoring is None and metric.uses_censoring and not metric.model_weights
+            ):
+                sample.allow_for_dependence(len(self._predictions))
+            yield sample, remarks
+
+    def _suspicions(
+        self, frame: pl.DataFrame, cohort: Cohort, predictions: list[Prediction]
+    ) -> list[Note]:
+        timing, given = self.timing, self._given
+        for each in predictions:
+            if isinstance(curve := each.source, ExpressionValues) and not each.is_survival:
+                suspicions.check_starts_as_risk(curve, cohort, timing.lengths.max())
+        notes = [] if given.cause is None else suspicions.of_status(cohort)
+        if given.entry is not None and given.id is None and len(cohort):
+            notes += suspicions.of_entries(cohort, changes_estimate=timing.has_landmark)
+        return notes + suspicions.of_stacking(cohort, frame, self._stacking)
 
     def _column(
         self, frame: pl.DataFrame, groups: Groups, prediction: PredictionArgument

@@ -47,7 +47,7 @@ _REASONS: list[tuple[Collection[str] | None, str, str]] = [
     (
         None,
         "strata",
-        "only `concordance` and Cox models pool over strata. Pass `by` for a result per group.",
+        "it pools no estimates over strata. Pass `by` for a result per group.",
     ),
     (
         None,

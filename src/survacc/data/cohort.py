@@ -10,7 +10,7 @@ from survacc.data.censoring.kaplan_meier import inverse_survival
 from survacc.data.entries import Entries
 from survacc.data.start_stop import run_ends
 from survacc.data.times import TimeAxis
-from survacc.numerics.arrays import CENSORED, Bools, Floats, Ints
+from survacc.numerics.arrays import CENSORED, CONTINUED, Bools, Floats, Ints
 from survacc.numerics.caching import cached
 from survacc.numerics.sums import (
     examples,
@@ -43,6 +43,7 @@ class Cohort:
     entry: Entries | None = None
     subject: Ints | None = None  # numbered from 0 by group; a subset leaves gaps
     count: Floats | None = None  # identical subjects that a row stands for; `weight` includes it
+    stratum: Ints | None = None  # for a metric that pools the strata, each row's, numbered from 0
 
     repeats = 1
 
@@ -97,6 +98,19 @@ class Cohort:
         return self.group_bounds[1:] - self.group_bounds[:-1]
 
     @cached
+    def starts_together(self) -> bool:
+        """Whether each subject has one unbroken run of rows from time 0, with one weight."""
+        if self.entry is None or self.subject is None:
+            return self.entry is None
+        weight = np.empty(self.subject_bounds[-1])
+        weight[self.subject] = self.weight
+        # Each continued row accounts for one row that starts after 0.
+        is_unbroken = np.count_nonzero(self.entry.time) == np.count_nonzero(
+            self.status == CONTINUED
+        )
+        return bool(is_unbroken and (weight.take(self.subject) == self.weight).all())
+
+    @cached
     def is_filled(self) -> bool:
         """Whether every group has rows."""
         return len(self) > 0 if len(self.group_bounds) == 2 else bool(self.sizes.all())
@@ -106,6 +120,11 @@ class Cohort:
         """What results report: rows per group, or subjects for start-stop rows."""
         if not self.is_start_stop:
             return self.sizes if self.count is None else self.sum(self.count).astype(np.int64)
+        return self.n_subjects
+
+    @property
+    def n_subjects(self) -> Ints:
+        """Per group, the distinct values of `id`."""
         return sums_between(self.has_subject, self.subject_bounds).astype(np.int64)
 
     @cached
@@ -152,7 +171,6 @@ class Cohort:
     @cached
     def inverse_censoring(self) -> Floats:
         """1 / G(t-) at each row's time, G being its stratum's reverse Kaplan-Meier curve."""
-        assert self.entry is None
         inverse = np.empty(len(self))
         inverse_survival(self.bounds, self.time, self.status, self.weight, inverse)
         return inverse
@@ -177,6 +195,13 @@ class Cohort:
             return values
         groups = self.per_stratum(np.arange(self.n_groups))
         return np.bincount(groups, values, self.n_groups).astype(values.dtype)
+
+    def effective(self, is_chosen: Bools | bool = True) -> Floats:
+        """Per group, Kish's effective number of the chosen subjects, or of their clusters."""
+        if not (self.is_weighted or self.has_clusters):
+            return self.total_weight if isinstance(is_chosen, bool) else self.sum(is_chosen)
+        weight = self.weight * (is_chosen & (self.status != CONTINUED))
+        return np.fmax(np.square(self.sum(weight) / self.std_error(weight)), 0)
 
     def std_error(self, influence: Floats) -> Floats:
         """Per group, the Euclidean norm of the subjects' influences."""
@@ -232,6 +257,7 @@ class Cohort:
             None if self.entry is None else self.entry.take(positions),
             None if self.subject is None else self.subject.take(positions),
             None if self.count is None else self.count.take(positions),
+            None if self.stratum is None else self.stratum.take(positions),
         )
 
     def at_landmark(self, landmark: Floats) -> "Cohort":
@@ -295,7 +321,7 @@ class _Repeated(Cohort):
 
     rows, time, status, weight = map(_copies, ("rows", "time", "status", "weight"))
     n, known_until, total_weight = map(_copies, ("n", "known_until", "total_weight"))
-    inverse_censoring, count = map(_copies, ("inverse_censoring", "count"))
+    inverse_censoring, count, stratum = map(_copies, ("inverse_censoring", "count", "stratum"))
 
     def _subjects(self) -> Ints | None:
         once = self._once

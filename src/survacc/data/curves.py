@@ -12,11 +12,12 @@ import polars as pl
 from survacc.data import checks
 from survacc.data.cohort import Cohort
 from survacc.data.columns import frame_of, quoted
+from survacc.data.notes import Note
 from survacc.data.selection import GROUP_KEY, Field, Selection
 from survacc.data.times import ROUND_OFF, TICKS_PER_SECOND
 from survacc.errors import InputError
 from survacc.numerics.arrays import Bools, Floats
-from survacc.numerics.sums import put
+from survacc.numerics.sums import has_nan, put
 from survacc.numerics.threads import thread_map
 
 # As users pass it: a function from a time to a value per row, both as polars expressions.
@@ -24,6 +25,7 @@ Curve: TypeAlias = Callable[[pl.Expr], pl.Expr]
 
 # Internal columns that stand beside the user's own while a curve is evaluated.
 _TIME, _GROUP = "\x00time", "\x00group"
+_SURVIVAL = "\x00survival"
 _CHUNK, _MOST_CHUNKS = 1 << 18, 64
 _HOW_TO_WRITE = (
     "A curve takes a time expression and gives a polars expression, as "
@@ -86,6 +88,18 @@ class CurveValues(ABC):
         has_start |= cohort.per_row(cohort.sum(is_null) == cohort.sizes)
         return is_null & has_start
 
+    def ends(self, cohort: Cohort, values: Floats, times: Floats) -> list[Note]:
+        """Why some groups have no estimate, if the curve stops short of their `times`."""
+        if not has_nan(values):
+            return []
+        reason = f"the window ends after the last time of t{self.label[1:]}"
+        partly = f"{reason} for some rows, as in a stratum with short follow-up"
+        ended = cohort.sum(self.has_ended(cohort, values, times))
+        return [
+            Note(reason, (ended == cohort.sizes) & (ended > 0)),
+            Note(partly, (ended < cohort.sizes) & (ended > 0)),
+        ]
+
     def checked(
         self, values: Floats, needed: Bools | None = None, any_scale: bool = False
     ) -> Floats:
@@ -142,7 +156,7 @@ def select_curve(selection: Selection, curve: Curve, argument: str, name: str) -
     if not isinstance(varying, pl.Expr):
         raise InputError(f"{label} gave a {type(varying).__name__}. {_HOW_TO_WRITE}")
     inputs = select_inputs(selection, varying, argument)
-    return lambda frame: _ExpressionValues(label, curve, varying, inputs, frame)
+    return lambda frame: ExpressionValues(label, curve, varying, inputs, frame)
 
 
 def select_inputs(selection: Selection, expression: pl.Expr, argument: str) -> list[Field]:
@@ -194,7 +208,7 @@ def evaluate(
     return [series.gather(places.cast(pl.Int64)) for series in result.get_columns()]
 
 
-class _ExpressionValues(CurveValues):
+class ExpressionValues(CurveValues):
     """A user's function of time, which polars evaluates."""
 
     def __init__(
@@ -259,3 +273,23 @@ class _ExpressionValues(CurveValues):
 
         pieces = zip(chunks, accumulate(map(len, chunks), initial=0), strict=False)
         list(thread_map(put_chunk, pieces, rows=len(series) // len(chunks)))
+
+
+def marked_as_survival(expression: pl.Expr) -> pl.Expr:
+    """With a name that `is_survival` finds behind aliases, but not behind a computation."""
+    return expression.alias(_SURVIVAL).alias("survival")
+
+
+def is_survival(prediction: object) -> bool:
+    """Whether it is a model's survival curve, or that curve at one time."""
+    while isinstance(prediction, pl.Expr) and not prediction.meta.is_column_selection():
+        name, inner = (
+            prediction.meta.output_name(raise_if_undetermined=False),
+            prediction.meta.pop(),
+        )
+        if name is None or len(inner) != 1 or not prediction.meta.eq(inner[0].alias(name)):
+            return False
+        if name == _SURVIVAL:
+            return True
+        prediction = inner[0]
+    return getattr(prediction, "is_survival", False) is True

@@ -160,11 +160,12 @@ class Outcome:
     def _may_change_strata(self) -> bool:
         return bool(self.strata and self.entry and self.id)
 
+    def strata_of(self, frame: pl.DataFrame, cohort: Cohort) -> Groups:
+        """The stratum of each of the cohort's rows, whatever its group."""
+        return Groups.of([_KeptRows(frame, cohort.rows).keys(field) for field in self.strata])
+
     def _stratified(self, frame: pl.DataFrame, groups: Groups, cohort: Cohort) -> Cohort:
-        keys = [field.read(frame).gather(cohort.rows) for field in self.strata]
-        for field, values in zip(self.strata, keys, strict=True):
-            checks.check_no_nulls(values, field.label)
-        strata = groups.take(cohort.rows).split(Groups.of(keys))
+        strata = groups.take(cohort.rows).split(self.strata_of(frame, cohort))
         assert strata.codes is not None
         order = np.argsort(strata.codes, kind="stable")
         return cohort.rearranged(order, cohort.group_bounds, strata.bounds(len(cohort)))

@@ -1,14 +1,16 @@
 """A cohort with its predictions, handed out a block of horizons at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from survacc.data import checks
-from survacc.data.censoring.weights import KnownCurve
+from survacc.data.censoring.bands import BandChooser
+from survacc.data.censoring.halving import FEWEST
 from survacc.data.cohort import Cohort
 from survacc.data.curves import CurveValues
 from survacc.data.notes import Note
@@ -17,7 +19,7 @@ from survacc.data.scores import Scores
 from survacc.data.window import Window
 from survacc.numerics.arrays import Floats
 from survacc.numerics.sorting import Ranker
-from survacc.numerics.sums import has_nan, take, tiled
+from survacc.numerics.sums import take, tiled
 from survacc.numerics.threads import in_parallel, slices, task_map
 
 # Rows times horizons. A block is scored at once, and stays in the processor's cache.
@@ -37,7 +39,9 @@ class Sample:
     predictions: Sequence[Prediction]
     reads: Reads
     model_weights: bool = False
-    censoring: CurveValues | None = None
+    # Gives a window its censoring weights. Without it, they come from one curve per stratum.
+    censoring: Callable[[Window], Window] | None = None
+    has_censoring_curve: bool = False  # one that differs from row to row
     # What every horizon shares, by prediction or curve and by purpose.
     _shared: dict[tuple[Any, str], Any] = field(default_factory=dict)
 
@@ -45,7 +49,16 @@ class Sample:
     def has_curves(self) -> bool:
         """Whether each horizon has values of its own."""
         sources = [x for each in self.predictions for x in (each.source, each.after_censoring)]
-        return any(isinstance(source, CurveValues) for source in (*sources, self.censoring))
+        return self.has_censoring_curve or any(isinstance(x, CurveValues) for x in sources)
+
+    def allow_for_dependence(self, count: int) -> None:
+        """Use bands wherever censoring depends on one of the first `count` predictions."""
+        if self.cohort.n.max(initial=0) >= 2 * FEWEST and self.cohort.starts_together:
+            horizons = self.horizons if len(self.horizons) == 1 else np.unique(self.horizons)
+            predictions = [partial(self._for_bands, p) for p in range(count)]
+            with np.errstate(all="ignore"):
+                chooser = BandChooser(self._plain_window(horizons), horizons, predictions)
+            self.censoring = chooser if chooser.has_bands else None
 
     def rounds(self, fewest: int = 1, start: int = 0) -> Iterator[tuple["Sample", list[slice]]]:
         """This sample made ready for some blocks of horizons, and those. Memory is one round's."""
@@ -69,16 +82,20 @@ class Sample:
 
     def window(self, block: slice) -> Window:
         """The windows of a block of horizons."""
-        horizons, landmark = self.horizons[block], self.landmark
+        window = self._plain_window(self.horizons[block])
+        return window if self.censoring is None else self.censoring(window)
+
+    def _plain_window(self, horizons: Floats) -> Window:
+        landmark = None if self.landmark is None else tiled(self.landmark, len(horizons))
         cohort = self.cohort.repeated(len(horizons))
-        landmark = None if landmark is None else tiled(landmark, len(horizons))
-        window = Window(cohort, landmark, horizons.repeat(self.cohort.n_groups))
-        return window if self.censoring is None else self._with_censoring(window, self.censoring)
+        return Window(cohort, landmark, horizons.repeat(self.cohort.n_groups))
 
     def scored(self, p: int, window: Window) -> tuple[Window, Scores]:
         """The window as the p-th prediction leaves it, and that prediction."""
         prediction, cohort = self.predictions[p], window.cohort
         curve, weights = prediction.source, prediction.after_censoring
+        if (p, "only") in self._shared:
+            return window, self._shared.pop((p, "only"))
         if isinstance(curve, ColumnValues):
             scores = self._column_scores(prediction).repeated(cohort.repeats, cohort.bounds)
         elif self.model_weights and weights is None:
@@ -120,8 +137,6 @@ class Sample:
     def _column_scores(self, prediction: Prediction) -> Scores:
         column, is_survival = prediction.source, prediction.is_survival
         assert isinstance(column, ColumnValues)
-        if len(self.horizons) == 1:
-            return column.scores(self.cohort, self.reads, is_survival)
         scores: Scores = self._once(
             column, "scores", lambda: column.scores(self.cohort, self.reads, is_survival)
         )
@@ -163,7 +178,7 @@ class Sample:
         values = curve.at(window.cohort, window.end)
         if not window.undefined and checks.are_probabilities(values):
             return window, values
-        window = _noting_end(window, curve, values, window.end)
+        window = window.noting(*curve.ends(window.cohort, values, window.end))
         return window, curve.checked(values, window.is_defined, any_scale)
 
     def _with_curve_weights(
@@ -182,42 +197,29 @@ class Sample:
         chance = checks.check_probabilities(chance, column.label, "Pass S(end) / S(time).")
         return _with_event_free(window, rows, chance)
 
-    def _with_censoring(self, window: Window, curve: CurveValues) -> Window:
-        once, cohort = self.cohort, window.cohort
-
-        def before_own_time() -> Floats:
-            return np.where(
-                once.time > 0, curve.at_own(once, curve.just_before(once, once.time)), 1
+    def _for_bands(self, p: int) -> Scores:
+        """The prediction whose ranks may form bands: a curve's are those of the middle horizon."""
+        prediction, cohort = self.predictions[p], self.cohort
+        if isinstance(prediction.source, ColumnValues):
+            return self._column_scores(prediction)
+        horizons, is_open = np.unique(self.horizons), None
+        found: np.ndarray = np.empty(0)
+        for horizon in horizons[len(horizons) // 2 :: -1]:
+            window, scores = self.scored(
+                p, Window(cohort, self.landmark, horizon.repeat(cohort.n_groups))
             )
-
-        before_end = curve.just_before(cohort, window.end)
-        # No one can be censored before the end of a window without length.
-        is_empty = (window.horizon == 0).repeat(cohort.sizes)
-        at_end = np.where(is_empty, 1.0, curve.at(cohort, before_end))
-        window = _noting_end(window, curve, at_end, before_end)
-        needed = ~(window.is_lost | is_empty)
-        if window.is_defined is not None:
-            needed &= window.is_defined
-        own = tiled(self._once(curve, "before", before_own_time), cohort.repeats)
-        chance = curve.checked(np.where(window.is_inside, own, at_end), needed)
-        if self.landmark is not None:
-            start = curve.checked(self._at_landmark(curve, cohort), needed)
-            chance = curve.ratio(chance * needed, start)
-        is_impossible = (chance == 0) & needed
-        reason = "the `censoring` curve is 0 for someone who was not censored: shorten the horizon"
-        window = window.noting(Note(reason, cohort.sum(is_impossible) > 0))
-        return replace(window, censoring=KnownCurve(1 / np.where(needed & (chance > 0), chance, 1)))
-
-
-def _noting_end(window: Window, curve: CurveValues, values: Floats, times: Floats) -> Window:
-    """The window, undefined in the groups for which the curve stops short."""
-    if not has_nan(values):
-        return window
-    cohort, reason = window.cohort, f"the window ends after the last time of t{curve.label[1:]}"
-    ended = cohort.sum(curve.has_ended(cohort, values, times))
-    partly = f"{reason} for some rows, as in a stratum with short follow-up"
-    window = window.noting(Note(reason, (ended == cohort.sizes) & (ended > 0)))
-    return window.noting(Note(partly, (ended < cohort.sizes) & (ended > 0)))
+            if is_open is None and window.is_defined is None:
+                if len(self.horizons) == 1:
+                    self._shared[p, "only"] = scores  # which spares reading it again
+                return scores
+            # Where the curve stops short, an earlier horizon serves.
+            found = (
+                scores.ordering if is_open is None else np.where(is_open, scores.ordering, found)
+            )
+            if window.is_defined is None:
+                break
+            is_open = ~window.is_defined if is_open is None else is_open & ~window.is_defined
+        return Scores(cohort.bounds, False, np.asarray(found, np.float64))
 
 
 def _lost_rows(window: Window) -> np.ndarray:

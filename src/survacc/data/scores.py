@@ -69,6 +69,10 @@ class Scores:
             self._ranks = dense_ranks(self._values, bounds, self.is_survival)
         return self._ranks
 
+    @property
+    def is_ranked(self) -> bool:
+        return self._ranks is not None
+
     @cached
     def n_ranks(self) -> int:
         """One more than the highest rank."""

@@ -1,14 +1,16 @@
 """The columns that a verb reads, and the plan that hands them to its computation."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from survacc.data.columns import Column, Columns, Frame, column, frame_of, listed, quoted
 from survacc.errors import InputError
 from survacc.numerics.arrays import Bools
+from survacc.numerics.caching import cached
 from survacc.numerics.sums import has_nan
 from survacc.numerics.threads import polars_threads
 
@@ -85,7 +87,10 @@ class Field(NamedTuple):
 def blank_rows(frame: pl.DataFrame, time: Field) -> Bools | None:
     """The rows that are null or NaN in all that the call reads. None if there is no such row."""
     series = time.read(frame)
-    if not (series.has_nulls() or (series.dtype.is_float() and has_nan(series.to_numpy()))):
+    if not (
+        series.has_nulls()
+        or (series.dtype.is_float() and has_nan(series.to_numpy().astype(np.float64, copy=False)))
+    ):
         return None
 
     def is_blank(key: str) -> pl.Expr:
@@ -118,6 +123,13 @@ class Selection:
         # By key: the name or the expression, its argument, and whether that only reads it.
         self._selected: dict[str, tuple[Column, str, bool]] = {}
         self._keys: dict[str, str] = {}
+
+    @cached
+    def names(self) -> Collection[str]:
+        """The frame's columns. An expression knows of none."""
+        if isinstance(self.source, pl.LazyFrame):
+            return self.source.collect_schema()
+        return () if self.source is None else self.source.columns
 
     @property
     def expressions(self) -> list[pl.Expr]:

@@ -10,7 +10,7 @@ from survacc.numerics.arrays import CASE, COMPETING, NO_FLOATS, Bools, Floats, I
 from survacc.numerics.caching import cached
 from survacc.numerics.compiled import inner, kernel, span
 from survacc.numerics.statistic import Statistic
-from survacc.numerics.sums import centre
+from survacc.numerics.sums import centre, dot, total_of
 from survacc.numerics.threads import in_slices
 
 # The strata's bounds and stops, status, weight (empty for none), 1 / G, whether all who outlast the
@@ -80,6 +80,16 @@ class Weighting:
     @property
     def controls(self) -> Floats:
         return self.mass * (1.0 - self.case_share)
+
+    @cached
+    def effective(self) -> tuple[Floats, Floats]:
+        """Per group, Kish's effective numbers of cases and of controls."""
+        cohort, sums = self.cohort, np.zeros((4, len(self.cohort.bounds) - 1))
+        _add_squares(
+            self.masses, NO_FLOATS if cohort.once.count is None else cohort.once.count, sums
+        )
+        cases, controls, of_cases, of_controls = map(cohort.pooled, sums)
+        return np.fmax(cases**2 / of_cases, 0), np.fmax(controls**2 / of_controls, 0)
 
     def influence(self, by_log_mass: Floats) -> Floats:
         """Each row's influence, in place of the estimate's derivatives by log mass."""
@@ -156,3 +166,21 @@ def _fill_all(masses: Masses, low: int, high: int, mass: Floats, share: Floats) 
         start, stop = max(bounds[g], low), min(bounds[g + 1], high)
         if start < stop:
             fill(masses, g, start, stop, mass[start:], share[start:])
+
+
+@kernel
+def _add_squares(masses: Masses, count: Floats, sums: Floats) -> None:
+    bounds, mass, share, each = masses[0], np.empty(CHUNK), np.empty(CHUNK), np.empty(CHUNK)
+    for g in range(len(bounds) - 1):
+        for first in range(bounds[g], bounds[g + 1], CHUNK):
+            size = min(CHUNK, bounds[g + 1] - first)
+            fill(masses, g, first, first + size, mass, share)
+            for k in range(size):
+                share[k] *= mass[k]
+                mass[k] -= share[k]
+            for side in range(2):
+                own = mass if side else share
+                for k in range(size if len(count) else 0):
+                    each[k] = own[k] / count[first % len(count) + k]
+                sums[side, g] += total_of(own, size)
+                sums[2 + side, g] += dot(own, each if len(count) else own, 0, size)

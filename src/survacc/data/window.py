@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from survacc.data.censoring.weights import Censoring, OneCurve
+from survacc.data.censoring.weights import Censoring, KaplanMeierCensoring
 from survacc.data.cohort import Cohort
 from survacc.data.notes import Note
 from survacc.data.weighting import Weighting
@@ -26,7 +26,7 @@ class Window:
     cohort: Cohort
     landmark: Floats | None
     horizon: Floats  # infinite if none was given
-    censoring: Censoring = OneCurve()  # noqa: RUF009  (it has no state)
+    censoring: Censoring = KaplanMeierCensoring()  # noqa: RUF009  (it has no state)
     event_free: Floats | None = None  # q, for model-based weights
     undefined: tuple[Note, ...] = ()  # whatever the metric, as where a curve stops short
     remarks: tuple[Note, ...] = ()
@@ -38,6 +38,11 @@ class Window:
     @cached
     def has_end(self) -> bool:
         return bool(self.horizon.item(0) < np.inf)
+
+    @property
+    def has_kaplan_meier(self) -> bool:
+        """Whether G is the cohort's own curve, with or without bands."""
+        return isinstance(self.censoring, KaplanMeierCensoring)
 
     @property
     def stops(self) -> Ints:
@@ -94,22 +99,29 @@ class Window:
         rows is the Kaplan-Meier risk, or with a cause Aalen-Johansen's."""
         return self.weighting.share(self.is_case & among, among, influence)
 
-    def noting(self, reason: Note) -> "Window":
-        """This window, undefined where the reason applies."""
-        return replace(self, undefined=(*self.undefined, reason)) if reason.applies else self
+    def noting(self, *reasons: Note) -> "Window":
+        """This window, undefined where the reasons apply."""
+        applying = [reason for reason in reasons if reason.applies]
+        return replace(self, undefined=(*self.undefined, *applying)) if applying else self
 
     def take(self, positions: Ints, cohort: Cohort) -> "Window":
         """This window on the cohort of some of the rows, in the same groups."""
         event_free = None if self.event_free is None else self.event_free[positions]
-        censoring = self.censoring.take(positions)
-        return replace(self, cohort=cohort, censoring=censoring, event_free=event_free)
+        resample = replace(self, cohort=cohort, event_free=event_free)
+        resample.censoring = self.censoring.take(positions, resample)
+        return resample
 
     @cached
     def _stops_and_cases(self) -> tuple[Ints, Ints]:
-        once, ends = self.cohort.once, self.cohort.per_stratum(self.end)
-        stops, cases = np.empty(len(ends), np.int64), np.empty(len(ends), np.int64)
-        _find_stops(once.bounds, once.time, once.status, ends, once.axis.tolerance, stops, cases)
-        return stops, cases
+        return find_stops(self.cohort.once, self.cohort.per_stratum(self.end))
+
+
+def find_stops(cohort: Cohort, ends: Floats) -> tuple[Ints, Ints]:
+    stops, cases = np.empty(len(ends), np.int64), np.empty(len(ends), np.int64)
+    _find_stops(
+        cohort.bounds, cohort.time, cohort.status, ends, cohort.axis.tolerance, stops, cases
+    )
+    return stops, cases
 
 
 @kernel

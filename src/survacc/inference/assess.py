@@ -100,7 +100,8 @@ def _score_block(
         own, scores = metric.read(sample, p, window)
         if inference.bootstrap is not None:
             read[p] = replace(own), scores  # a fresh window holds none of its cached arrays
-        return estimates_of(metric, own, scores, inference.needs_influence, sample.horizons)
+        found = estimates_of(metric, own, scores, inference.needs_influence, sample.horizons)
+        return found if inference.confidence is None else _supported(found, metric, own)
 
     if metric.integrated:
         found = list(task_map(lambda p: list(estimates(p)), range(count), rows=len(cohort)))
@@ -110,6 +111,22 @@ def _score_block(
         found = _compared(cohort, inference, count, estimates)
         block = _block_of(window, found)
     return block, [Recorded(*read[p], found[p]) for p in sorted(read)]
+
+
+def _supported(estimates: Iterable[Estimate], metric: Metric, window: Window) -> Iterator[Estimate]:
+    """With the number of those whom each rests on, which is at most the number of clusters."""
+    cohort = window.cohort
+    clusters = cohort.effective() if cohort.has_clusters else None
+    for estimate in estimates:
+        support = metric.support(window) if estimate.support is None else estimate.support
+        if clusters is not None:
+            support = np.minimum(
+                support, clusters if len(support) == len(clusters) else clusters[estimate.group]
+            )
+        if metric.integrated:
+            support = support.reshape(cohort.repeats, -1).max(axis=0)
+        estimate.support = support
+        yield estimate
 
 
 def _block_of(window: Window, found: list[list[Estimate]]) -> Block:
@@ -162,6 +179,11 @@ def _compared(
 
 def _difference(cohort: Cohort, estimate: Estimate, reference: Estimate) -> Estimate:
     difference = Estimate(_DIFFERENCE, estimate.method, estimate.statistic - reference.statistic)
+    difference.group, difference.support, difference.step = (
+        estimate.group,
+        estimate.support,
+        estimate.step,
+    )
     one, other = estimate.influence_at, reference.influence_at
     if one is not None and other is not None:
         n_points = len(estimate.value) // cohort.n_groups

@@ -17,7 +17,7 @@ from survacc.errors import InputError
 from survacc.inference.estimate import Estimate
 from survacc.inference.estimating import averaged, estimates_of
 from survacc.inference.executors import run_tasks
-from survacc.inference.intervals import set_interval
+from survacc.inference.intervals import add_interval
 from survacc.inference.metric import Metric
 from survacc.inference.resampling import Units
 from survacc.numerics.arrays import Floats
@@ -174,4 +174,4 @@ def _set_percentiles(estimate: Estimate, values: Floats, confidence: float) -> N
     most = Note("no interval: most resamples were undefined", 2 * count < total)
     estimate.remarks = [*estimate.remarks, some, most]
     lower, upper = (low + share * (high - low)).T * usable
-    set_interval(estimate, lower, upper, confidence)
+    add_interval(estimate, confidence, (lower, upper))

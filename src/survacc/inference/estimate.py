@@ -51,8 +51,16 @@ class Estimate:
     columns: Mapping[str, Any] = field(default_factory=dict)  # such as the curve's axis
     # For a curve with equally many points in each group: the influence at the j-th, on demand.
     influence_at: Callable[[int], Floats] | None = None
-    is_distance: bool = False  # of a fitted curve from the diagonal: see `may_be_no_distance`
+    is_distance: bool = False  # of a fitted curve from the diagonal, which noise inflates
+    # For intervals when information is thin. By group or by point, the effective number of those
+    # whom it rests on: by default the cases or the controls, whichever are fewer.
+    support: Floats | None = None
+    trials: Floats | None = None  # for a share, the effective number that it is a share of
+    step: Floats | None = None  # how far one more of a rare outcome would move it
+    alternative: tuple[Floats, Floats] | None = None  # another fit and error, to be covered too
     needs_follow_up: bool | None = None  # to the end of the window; by default as the metric says
+    within_strata: bool = False  # whether `strata` bear on it
+    uses_censoring: bool = True  # unless the metric as a whole does not
 
     # The core fills in the rest.
     interval: tuple[Floats, Floats] | None = None

@@ -33,13 +33,18 @@ def estimates_of(
         found = metric.estimate(window, scores, influence)
     for estimate in found:
         undefined, remarks, needs = [*empty], [*window.remarks], estimate.needs_follow_up
-        if is_late and (metric.needs_follow_up if needs is None else needs):
+        needs = metric.needs_follow_up if needs is None else needs
+        if is_late and needs:
             undefined.append(Note(_PAST_FOLLOW_UP, window.is_past_follow_up))
         elif is_late:
             ends = map(cohort.axis.text, cohort.known_until)
             texts = np.array([f"follow-up ends at {end}, before the window does" for end in ends])
             remarks.append(Note(texts, window.is_past_follow_up))
-        _blank(estimate, [*undefined, *window.undefined], remarks)
+        undefined += window.undefined
+        if window.censoring.remarks and estimate.uses_censoring:
+            undefined += [window.censoring.undefined] if needs else []
+            remarks += window.censoring.remarks
+        _blank(estimate, undefined, remarks)
         yield _summed(estimate, cohort) if metric.integrated else estimate
 
 
@@ -48,6 +53,7 @@ def added(one: Estimate, other: Estimate) -> Estimate:
     return replace(
         one,
         statistic=one.statistic + other.statistic,
+        support=None if one.support is None else np.maximum(one.support, np.asarray(other.support)),
         undefined=_merged([*one.undefined, *other.undefined]),
         remarks=_merged([*one.remarks, *other.remarks]),
     )
@@ -88,8 +94,9 @@ def _summed(estimate: Estimate, cohort: Cohort) -> Estimate:
         shape = cohort.repeats, cohort.once.n_groups
         return [
             Note(f"{prefix}{text}", np.broadcast_to(where, cohort.n_groups).reshape(shape).any(0))
-            for text, where in notes
+            for texts, where in notes
             if np.count_nonzero(where)
+            for text in [texts if isinstance(texts, str) else texts[np.argmax(where)]]
         ]
 
     return replace(

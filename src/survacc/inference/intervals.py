@@ -1,11 +1,13 @@
-"""Wald intervals and tests."""
+"""Intervals and tests that keep their level with few cases, controls or clusters."""
 
-import math
+from collections.abc import Callable
 from fractions import Fraction
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
+from survacc.data.notes import Note
 from survacc.errors import InputError
 from survacc.inference.estimate import Estimate, Scale
 from survacc.numerics.arrays import Bools, Floats
@@ -13,101 +15,179 @@ from survacc.numerics.threads import thread_map
 
 # A standard error below this is the round-off of one that is 0.
 NEGLIGIBLE = 1e-13
+# Two cases of unequal weight count as fewer than two.
+_FEWEST = 1.5
 # Intervals take many passes over their numbers, which are quicker while those stay in the cache.
 _PIECE = 1 << 15
+_TOO_FEW = "no interval: it takes at least two cases, two controls and two clusters"
+_NO_VARIATION = "no interval: no subject has any influence on it"
+
+
+class Link(NamedTuple):
+    """The way to a scale, its derivative, and the way back."""
+
+    forward: Callable[[Floats], Floats]
+    slope: Callable[[Floats], Floats]
+    back: Callable[[Floats], Floats]
+
+
+LINKS: dict[Scale, Link] = {
+    "plain": Link(np.positive, np.ones_like, np.positive),
+    "log": Link(np.log, np.reciprocal, np.exp),
+    "logit": Link(
+        lambda p: np.log(p / (1 - p)), lambda p: 1 / (p * (1 - p)), lambda x: 1 / (1 + np.exp(-x))
+    ),
+    "cloglog": Link(
+        lambda p: np.log(-np.log1p(-p)),
+        lambda p: -1 / ((1 - p) * np.log1p(-p)),
+        lambda x: -np.expm1(-np.exp(x)),
+    ),
+    "log-log": Link(
+        lambda p: -np.log(-np.log(p)), lambda p: -1 / (p * np.log(p)), lambda x: np.exp(-np.exp(-x))
+    ),
+}
 
 
 def check_confidence(confidence: object) -> None:
-    if confidence is not None and not (
-        isinstance(confidence, float | np.floating | Fraction) and 0 < confidence < 1
-    ):
+    is_level = isinstance(confidence, (float, np.floating, Fraction)) and 0 < confidence < 1
+    if confidence is not None and not is_level:
         raise InputError(
             f"`confidence` must lie between 0 and 1, such as 0.95, or be None, got {confidence!r}."
         )
 
 
-def add_interval(estimate: Estimate, confidence: float) -> None:
-    """Give an estimate the interval that its standard error implies, if it has one."""
-    if estimate.std_error is not None:
-        error = _without_round_off(estimate.std_error)
-        limits = wald_interval(estimate.value, error, confidence, estimate.measure.scale)
-        set_interval(estimate, *limits, confidence)
+def normal_quantile(confidence: float) -> float:
+    return NormalDist().inv_cdf((1 + float(confidence)) / 2)
 
 
-def set_interval(estimate: Estimate, low: Floats, high: Floats, confidence: float) -> None:
-    """Also make the uncertainty null wherever the estimate is, and test a difference."""
-    assert estimate.std_error is not None
-    value, measure = estimate.value, estimate.measure
-    blank = 0 * value
-    error = estimate.std_error = _without_round_off(estimate.std_error) + blank
-    if estimate.is_distance:
-        low = np.where(may_be_no_distance(value, error, confidence), low.clip(max=0), low)
-    if measure.limits is not None:
-        low, high = low.clip(*measure.limits), high.clip(*measure.limits)
-    estimate.interval = low + blank, high + blank
-    if measure.name == "difference":
-        estimate.p_value = p_value(value, error)
+def critical_value(confidence: float, support: Floats) -> Floats:
+    """Student's quantile, for a variance that was summed over `support` units and not one fewer."""
+    from scipy.special import stdtrit
 
-
-def _without_round_off(std_error: Floats) -> Floats:
-    return np.where(std_error < NEGLIGIBLE, 0.0, std_error)
+    distinct, places = (
+        np.unique(support, return_inverse=True) if len(support) > 64 else (support, ...)
+    )
+    freedom = np.where(distinct >= _FEWEST, distinct - 1, np.nan)
+    critical = stdtrit(freedom, (1 + float(confidence)) / 2) * np.sqrt(1 + 1 / freedom)
+    return np.asarray(critical[places])
 
 
 def wald_interval(
     value: Floats, std_error: Floats, confidence: float, scale: Scale
 ) -> tuple[Floats, Floats]:
-    """The interval that is symmetric on `scale`. At the scale's edge it is the value itself."""
-    z = NormalDist().inv_cdf((1 + confidence) / 2)
-    if len(value) <= _PIECE:
-        return _limits(value, z * std_error, scale)
-    low, high = np.empty(len(value)), np.empty(len(value))
+    """The large-sample interval, which is symmetric on `scale`. At the scale's edge it is NaN."""
+    return symmetric(value, normal_quantile(confidence) * std_error, scale)
+
+
+def symmetric(value: Floats, reach: Floats, scale: Scale) -> tuple[Floats, Floats]:
+    """The limits that lie equally far away on `scale`, and about `reach` away as they stand."""
+    if scale == "plain":
+        return value - reach, value + reach
+    link, low, high = LINKS[scale], np.empty(len(value)), np.empty(len(value))
 
     def fill(start: int) -> None:
         part = slice(start, start + _PIECE)
-        low[part], high[part] = _limits(value[part], z * std_error[part], scale)
+        centre, step = link.forward(value[part]), reach[part] * link.slope(value[part])
+        low[part], high[part] = link.back(centre - step), link.back(centre + step)
 
-    list(thread_map(fill, range(0, len(value), _PIECE), rows=len(value)))
+    with np.errstate(all="ignore"):
+        list(thread_map(fill, range(0, len(value), _PIECE), rows=len(value)))
     return low, high
 
 
-def _limits(value: Floats, reach: Floats, scale: Scale) -> tuple[Floats, Floats]:
-    if scale == "plain":
-        return value - reach, value + reach
-    with np.errstate(all="ignore"):
-        if scale == "log":
-            factor = np.exp(reach / value)
-            low, high = value / factor, value * factor
-        elif scale == "logit":
-            rest = 1 - value
-            factor = np.exp(reach / (value * rest))
-            low, high = value / (value + rest * factor), value / (value + rest / factor)
-        elif scale == "cloglog":
-            hazard = -np.log1p(-value)
-            factor = np.exp(reach / ((1 - value) * hazard))
-            low, high = -np.expm1(-hazard / factor), -np.expm1(-hazard * factor)
-        else:
-            log = np.log(value)
-            factor = np.exp(reach / (value * -log))
-            low, high = np.exp(log * factor), np.exp(log / factor)
-    at_edge = value <= 0 if scale == "log" else (value <= 0) | (value >= 1)
-    is_point = (at_edge & (reach == reach)) | (reach == 0)
-    return np.where(is_point, value, low), np.where(is_point, value, high)
+def wilson_interval(
+    share: Floats, trials: Floats, critical: Floats | float
+) -> tuple[Floats, Floats]:
+    pull = critical**2 / trials
+    reach = np.sqrt(pull * (share * (1 - share) + pull / 4))
+    low, high = (share + pull / 2 - reach) / (1 + pull), (share + pull / 2 + reach) / (1 + pull)
+    return np.where(share > 0, low, 0.0), np.where(share < 1, high, 1.0)
 
 
-def may_be_no_distance(value: Floats, std_error: Floats, confidence: float) -> Bools:
+def p_value(difference: Floats, std_error: Floats, support: Floats | None = None) -> Floats:
+    """Two-sided, against no difference: by the normal law, or as `critical_value` has it."""
+    from scipy.special import ndtr, stdtr
+
+    distance = np.abs(difference)
+    z = np.where(distance < NEGLIGIBLE, 0.0, distance) / np.maximum(std_error, NEGLIGIBLE)
+    if support is None:
+        return np.asarray(2 * ndtr(-z))
+    freedom = np.where(support >= _FEWEST, support - 1, np.nan)
+    return np.asarray(2 * stdtr(freedom, -z / np.sqrt(1 + 1 / freedom)))
+
+
+def add_interval(
+    estimate: Estimate, confidence: float, percentiles: tuple[Floats, Floats] | None = None
+) -> None:
+    """Give an estimate its interval, from its standard error or from resamples' `percentiles`."""
+    if estimate.std_error is None:
+        return
+    assert estimate.support is not None
+    value, measure, support = estimate.value, estimate.measure, estimate.support
+    critical, blank = critical_value(confidence, support), 0 * value
+    if len(support) != len(value):
+        support, critical = support[estimate.group], critical[estimate.group]
+    error = estimate.std_error = (
+        np.where(estimate.std_error < NEGLIGIBLE, 0, estimate.std_error) + blank
+    )
+    # A count of few outcomes hides how often they might have occurred (Agresti and Coull).
+    guarded = error if estimate.step is None else np.sqrt(error**2 + 2 * estimate.step**2)
+    if percentiles is None:
+        low, high = symmetric(value, critical * guarded * _for_skew(estimate, error), measure.scale)
+    else:
+        stretch = critical / normal_quantile(confidence) * np.fmax(guarded / error, 1) - 1
+        low, high = _stretched(*percentiles, value, stretch, LINKS[measure.scale])
+    if estimate.alternative is not None:
+        other, reach = estimate.alternative[0], critical * estimate.alternative[1]
+        low, high = np.fmin(low, other - reach), np.fmax(high, other + reach)
+    if estimate.is_distance:
+        low = np.where(_may_be_no_distance(value, error, confidence), low.clip(max=0), low)
+    if measure.limits is not None:
+        low, high = low.clip(*measure.limits), high.clip(*measure.limits)
+    is_thin = support < _FEWEST
+    is_flat = (error == 0) | (~(low < high) & (error == error) & ~is_thin)
+    if np.count_nonzero(is_flat | is_thin):
+        error[is_flat & is_thin] = np.nan  # one cluster cannot differ from the others
+        is_flat &= ~is_thin
+        low[is_flat | is_thin] = high[is_flat | is_thin] = np.nan
+        if measure.scale in ("logit", "cloglog"):
+            trials = support if estimate.trials is None else np.minimum(estimate.trials, support)
+            z = normal_quantile(confidence)
+            low[is_flat], high[is_flat] = wilson_interval(value[is_flat], trials[is_flat], z)
+        notes = Note(_TOO_FEW, is_thin), Note(_NO_VARIATION, is_flat & np.isnan(low))
+        estimate.remarks = [*estimate.remarks, *notes]
+    estimate.interval = low + blank, high + blank
+    if measure.name == "difference":
+        p = p_value(value, guarded, support)
+        estimate.p_value = np.where((error == 0) & (np.abs(value) >= NEGLIGIBLE), np.nan, p)
+
+
+def _for_skew(estimate: Estimate, std_error: Floats) -> Floats | float:
+    """A share that rests on k outcomes of the rarer kind is skewed even on the logit scale."""
+    if estimate.measure.scale != "logit":
+        return 1.0
+    inverse_k = (std_error / (estimate.value * (1 - estimate.value))) ** 2
+    return np.asarray(1 + 0.3 * np.minimum(inverse_k, 2))
+
+
+def _stretched(
+    low: Floats, high: Floats, value: Floats, stretch: Floats, link: Link
+) -> tuple[Floats, Floats]:
+    """Away from the estimate or, if that lies outside, from the nearer limit."""
+    centre = link.forward(value.clip(low, high))
+
+    def moved(limit: Floats) -> Floats:
+        step = stretch * (link.forward(limit) - centre)
+        return np.where(np.isfinite(step), link.back(link.forward(limit) + step), limit)
+
+    return moved(low), moved(high)
+
+
+def _may_be_no_distance(value: Floats, std_error: Floats, confidence: float) -> Bools:
     """Whether noise in three fitted coefficients could explain a distance, by Scheffé's bound.
 
     Noise in any direction adds to a distance, so its usual intervals miss a true 0 far too often.
     """
-    z = value / np.maximum(std_error, NEGLIGIBLE)
-    chi_square_tail = p_value(value, std_error) + math.sqrt(2 / math.pi) * z * np.exp(-z * z / 2)
-    is_plausible: Bools = chi_square_tail > 1 - confidence
-    return is_plausible
+    from scipy.special import chdtrc
 
-
-def p_value(difference: Floats, std_error: Floats) -> Floats:
-    """Two-sided, against no difference. Identical predictions give 1."""
-    distance = np.abs(difference)
-    z = np.where(distance < NEGLIGIBLE, 0.0, distance) / np.maximum(std_error, NEGLIGIBLE)
-    # scipy.special takes longer to import than a first result may take in all.
-    return np.fromiter(map(math.erfc, (z / math.sqrt(2)).tolist()), np.float64, len(z))
+    return np.asarray(chdtrc(3, (value / np.maximum(std_error, NEGLIGIBLE)) ** 2) > 1 - confidence)

@@ -5,6 +5,8 @@ from concurrent.futures import Executor
 from types import MappingProxyType
 from typing import Any, ClassVar, TypeAlias
 
+import numpy as np
+
 from survacc.data.columns import Column, Columns
 from survacc.data.curves import Curve
 from survacc.data.predictions import Reads
@@ -17,11 +19,16 @@ from survacc.numerics.arrays import Floats
 
 Predicted: TypeAlias = Column | Curve
 Predictions: TypeAlias = Predicted | Sequence[Predicted] | Mapping[str, Predicted]
+CensoringChoice: TypeAlias = Curve | str  # "independent", or a formula
 AfterCensoring: TypeAlias = Predicted | Mapping[str, Predicted]
 
 # As the type of a column: that of the result's other times.
 TIME: Any = "time"
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
+
+
+def is_independent(censoring: object) -> bool:
+    return isinstance(censoring, str) and censoring == "independent"
 
 
 class Arguments:
@@ -40,7 +47,7 @@ class Arguments:
     count: Column | None = None
     by: Columns | None = None
     strata: Columns | None = None
-    censoring: Curve | None = None
+    censoring: CensoringChoice | None = None
     survival_after_censoring: AfterCensoring | None = None
     confidence: float | None = None
     reference: str | None = None
@@ -64,6 +71,9 @@ class Metric:
     needs_window = True
     needs_follow_up = True  # to the end of the window
     model_weights = False
+    uses_censoring = True  # whether it reads the window's censoring weights
+    within_folds = False  # whether a column `fold` is its `strata` by default
+    pools_strata = False  # if so, strata leave the order of the rows alone: see `Cohort.stratum`
     integrated = False
 
     columns: Mapping[str, Any] = _NOTHING  # the types of its own columns, by name
@@ -77,6 +87,14 @@ class Metric:
 
     def check(self, given: Arguments) -> None:
         """Refuse the designs under which it has no sound meaning."""
+
+    def parts(self, has_strata: bool) -> Sequence["Metric"]:
+        """The metrics whose rows make up its result, if they need samples of their own."""
+        return [self]
+
+    def support(self, window: Window) -> Floats:
+        """Per group, the effective number of those whom its estimates rest on."""
+        return np.minimum(*window.weighting.effective)
 
     def read(self, sample: Sample, p: int, window: Window) -> tuple[Window, Scores]:
         """What it needs of the p-th prediction. A resample reuses the rows of this."""

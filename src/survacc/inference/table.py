@@ -88,17 +88,18 @@ class Table:
     """Collects the blocks of each landmark, and lays them out."""
 
     def __init__(
-        self, metric: Metric, names: Sequence[str], has_intervals: bool, remarks: Sequence[Note]
+        self, metric: Metric, names: Sequence[str], has_intervals: bool, of_strata: Sequence[Note]
     ) -> None:
-        self._metric, self._names, self._remarks = metric, names, remarks
+        """`of_strata` is for the estimates that the strata bear on, defined or not."""
+        self._metric, self._names, self._of_strata = metric, names, of_strata
         self._has_intervals = has_intervals
         self._parts: list[list[dict[str, Any]]] = [[] for _ in names]
         self._windows, self._is_in_order = 0, True
 
-    def add(self, block: Block) -> None:
+    def add(self, block: Block, remarks: Sequence[Note]) -> None:
         for p, estimates in enumerate(block.estimates):
             for sharing in [estimates] if self._metric.wide else [[each] for each in estimates]:
-                self._parts[p].append(self._columns(p, block, sharing))
+                self._parts[p].append(self._columns(p, block, sharing, remarks))
         count = 1 if self._metric.wide else len(block.estimates[0])
         self._is_in_order &= block.repeats == 1 or (count == 1 and len(block.n) == block.repeats)
         self._windows += block.repeats
@@ -133,7 +134,9 @@ class Table:
             frame.replace_column(k, series)
         return group if len(outer) == 1 else outer[group % len(outer)], frame
 
-    def _columns(self, p: int, block: Block, sharing: Sequence[Estimate]) -> dict[str, Any]:
+    def _columns(
+        self, p: int, block: Block, sharing: Sequence[Estimate], shared: Sequence[Note]
+    ) -> dict[str, Any]:
         """Each column's value, or its values from point to point."""
         first, group = sharing[0], sharing[0].group
         columns = {
@@ -152,19 +155,28 @@ class Table:
             columns.update(n=block.n.item(), n_events=block.n_events.item())
         notes: list[Note] = []
         for name, estimate in zip(self._metric.wide or ["estimate"], sharing, strict=True):
-            remarks = [*estimate.remarks, *self._remarks]
+            remarks = [*estimate.remarks, *shared]
             if self._has_intervals and estimate.std_error is None:
                 remarks.append(_NO_CLOSED_FORM)
             _add_numbers(columns, name, estimate)
             if (difference := estimate.difference) is not None:
                 _add_numbers(columns, "difference", difference)
                 columns["p_value"] = difference.p_value
+                known = {str(text): np.asarray(where) for text, where in remarks}
+                remarks += [
+                    Note(
+                        str(text).replace("no interval", "no interval of the difference"),
+                        where & ~known.get(str(text), np.False_),
+                    )
+                    for text, where in difference.remarks
+                ]
                 if estimate.std_error is not None and difference.std_error is None:
                     remarks.append(_NO_PAIRED_FORM)
                 remarks.append(
                     Note("no difference: the reference is undefined", difference.is_undefined)
                 )
             notes += _shown(estimate.undefined, remarks)
+            notes += self._of_strata if estimate.within_strata else ()
         columns["note"] = _described(notes, len(first.value)) if notes else None
         return columns
 

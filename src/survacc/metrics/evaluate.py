@@ -1,7 +1,6 @@
 """The headline metrics of a validation, from one window."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 
 from survacc.data.notes import Note
@@ -15,27 +14,44 @@ from survacc.metrics.calibration.summaries import Calibration
 from survacc.metrics.concordance.harrell_uno import HarrellUno
 from survacc.metrics.prediction_error import PredictionError
 
-_NO_UNO = Note("Uno's weights cannot come from a `censoring` curve: see the AUC")
+_NO_UNO = Note("Uno's weights cannot come from a `censoring` curve or model: see the AUC")
 
 
 class Evaluate(Metric):
+    """With strata, the rows that rank have a sample of their own, and the others stay pooled."""
+
     verb = "evaluate"
     reads = "probabilities"
+    within_folds = True
 
-    def __init__(self, calibration: Method) -> None:
+    def __init__(self, calibration: Method, ranks: bool = True, scores: bool = True) -> None:
+        self._method, self._ranks, self._scores = calibration, ranks, scores
         self._calibration = Calibration(calibration, argument="calibration")
-        self._auc, self._error = Auc(), PredictionError(scaled=True)
+        self.pools_strata = not ranks
 
     def check(self, given: Arguments) -> None:
         self._calibration.check(given)
 
+    def parts(self, has_strata: bool) -> list[Metric]:
+        apart: list[Metric] = [
+            Evaluate(self._method, scores=False),
+            Evaluate(self._method, ranks=False),
+        ]
+        return apart if has_strata else [self]
+
     def estimate(self, window: Window, scores: Scores, influence: bool) -> Iterator[Estimate]:
-        [harrell] = HarrellUno("harrell").estimate(window, scores, influence)
-        yield replace(harrell, needs_follow_up=False)
-        [uno] = HarrellUno("uno").estimate(window, scores, influence)
-        yield uno if window.censoring.keeps_total else replace(uno, undefined=[_NO_UNO])
-        yield from self._auc.estimate(window, scores, influence)
-        errors = self._error.errors(window, scores, influence)
-        scaled = self._error.average(errors)
-        yield from (errors[0], scaled)
-        yield from islice(self._calibration.estimate(window, scores, influence), 3)
+        if self._ranks:
+            for metric in (HarrellUno("harrell"), HarrellUno("uno")):
+                [found] = metric.estimate(window, scores, influence)
+                if metric.uses_censoring and not window.has_kaplan_meier:
+                    found.undefined = [_NO_UNO]
+                found.needs_follow_up = found.uses_censoring = metric.uses_censoring
+                found.support = metric.support(window)
+                yield found
+            yield from Auc().estimate(window, scores, influence)
+        if self._scores:
+            metric_of_errors = PredictionError(scaled=True)
+            errors = metric_of_errors.errors(window, scores, influence)
+            scaled = metric_of_errors.average(errors)
+            yield from (errors[0], scaled)
+            yield from islice(self._calibration.estimate(window, scores, influence), 3)

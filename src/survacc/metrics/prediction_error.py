@@ -14,10 +14,11 @@ from survacc.data.window import Window
 from survacc.inference.estimate import Estimate, measure
 from survacc.inference.intervals import NEGLIGIBLE
 from survacc.inference.metric import Metric
+from survacc.metrics.reversal import REVERSED
 from survacc.numerics.arrays import Floats
 from survacc.numerics.compiled import kernel, read_only, span
 from survacc.numerics.statistic import Statistic
-from survacc.numerics.sums import total_of
+from survacc.numerics.sums import extremes, total_of
 
 Method: TypeAlias = Literal["ipcw", "model", "imputed"]
 Loss: TypeAlias = Literal["squared", "absolute", "log"]
@@ -90,8 +91,12 @@ class PredictionError(Metric):
             sums, terms = np.empty(len(cohort.bounds) - 1), np.empty(len(cohort) * influence)
             _sum_losses(*options, weighting.masses, read_only(scores.as_given), sums, terms)
             error = weighting.mean(terms, influence, cohort.pooled(sums))
-            error = error.share() if window.censoring.keeps_total else error
+            error = error.share() if window.has_kaplan_meier else error
         errors = [Estimate(measure, self.method, error, [Note(_INFINITE, np.isinf(error.value))])]
+        if self.loss == "squared" and not extremes(error.value)[1] <= 0.25:
+            # Predicting one half for everyone scores 0.25.
+            is_worse = error.value > 0.25 + 1 / np.sqrt(window.cohort.effective(~window.is_lost))
+            errors[0].remarks = [Note(REVERSED, is_worse)]
         if self.scaled:
             errors.append(Estimate(measure, self.method, self._null_error(window, influence)))
         return errors

@@ -47,6 +47,14 @@ class Statistic:
         """Without the round-off that takes a share outside [0, 1]."""
         return Statistic(np.minimum(np.maximum(self.value, 0), 1), self.influence, self.sizes)
 
+    def where(self, is_kept: np.ndarray, other: "Statistic") -> "Statistic":
+        """This statistic in some groups, and the other in the rest."""
+        value = np.where(is_kept, self.value, other.value)
+        if self.influence is None or other.influence is None or self.sizes is None:
+            return Statistic(value)
+        influence = np.where(is_kept.repeat(self.sizes), self.influence, other.influence)
+        return Statistic(value, influence, self.sizes)
+
     def summed(self, repeats: int) -> "Statistic":
         """The sum over the repeats of a repeated cohort."""
         if repeats == 1:

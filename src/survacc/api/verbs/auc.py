@@ -5,9 +5,8 @@ from concurrent.futures import Executor
 from survacc.api.driver import score
 from survacc.api.glossary import documented
 from survacc.data.columns import Column, Columns, Frame
-from survacc.data.curves import Curve
 from survacc.data.times import Times
-from survacc.inference.metric import AfterCensoring, Predictions
+from survacc.inference.metric import AfterCensoring, CensoringChoice, Predictions
 from survacc.metrics.auc.estimate import Auc, Method
 
 
@@ -28,7 +27,8 @@ def auc(
     id: Column | None = None,
     weight: Column | None = None,
     by: Columns | None = None,
-    censoring: Curve | None = None,
+    strata: Columns | None = None,
+    censoring: CensoringChoice | None = None,
     survival_after_censoring: AfterCensoring | None = None,
     confidence: float | None = 0.95,
     reference: str | None = None,

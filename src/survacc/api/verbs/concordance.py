@@ -41,6 +41,7 @@ def concordance(
     id: Column | None = None,
     weight: Column | None = None,
     by: Columns | None = None,
+    censoring: Literal["independent"] | None = None,
     confidence: float | None = 0.95,
     reference: str | None = None,
     bootstrap: int | None = None,
@@ -64,14 +65,14 @@ def concordance(
         they reward overfitting and outliers.
     horizon
         Count events up to this long after the landmark. A curve is ranked at that time.
-    strata
-        Columns within whose combinations pairs are formed. One estimate pools them all.
     knots
         For `"smoothed"`, the most knots of the spline through the AUC. By default 30. The other two
         averages take it so that one call can serve all three, and `note` says that it is idle.
     survival_shape, survival_knots
         For the three averages, the `shape` and `knots` of the `smooth_survival` that gives f.
         By default `"decreasing"` and 10.
+    censoring
+        `"independent"` uses one censoring curve, even where censoring depends on the prediction.
     {shared}
 
     Examples

@@ -5,9 +5,8 @@ from concurrent.futures import Executor
 from survacc.api.driver import score
 from survacc.api.glossary import documented
 from survacc.data.columns import Column, Columns, Frame
-from survacc.data.curves import Curve
 from survacc.data.times import Times
-from survacc.inference.metric import Predictions
+from survacc.inference.metric import CensoringChoice, Predictions
 from survacc.metrics.calibration.recalibration import Method
 from survacc.metrics.evaluate import Evaluate
 
@@ -28,7 +27,8 @@ def evaluate(
     id: Column | None = None,
     weight: Column | None = None,
     by: Columns | None = None,
-    censoring: Curve | None = None,
+    strata: Columns | None = None,
+    censoring: CensoringChoice | None = None,
     confidence: float | None = 0.95,
     reference: str | None = None,
     bootstrap: int | None = None,
@@ -45,9 +45,6 @@ def evaluate(
     ----------
     calibration
         The `method` of the verb `calibration`: `"ipcw"` or `"cox"`.
-    censoring
-        A curve for the chance of remaining uncensored, in place of the reverse Kaplan-Meier curve.
-        Harrell's concordance has no use for one, and Uno's is then null.
     {shared}
 
     Examples

@@ -1,6 +1,7 @@
 """The incident/dynamic AUC along follow-up."""
 
 from concurrent.futures import Executor
+from typing import Literal
 
 from survacc.api.driver import score
 from survacc.api.glossary import documented
@@ -29,6 +30,7 @@ def incident_auc(
     id: Column | None = None,
     weight: Column | None = None,
     by: Columns | None = None,
+    censoring: Literal["independent"] | None = None,
     confidence: float | None = 0.95,
     reference: str | None = None,
     bootstrap: int | None = None,
@@ -61,6 +63,8 @@ def incident_auc(
         The most knots that the spline may have, from 3 to 200. REML chooses its smoothness.
     horizon
         Use the events up to this long after the landmark.
+    censoring
+        `"independent"` uses one censoring curve, even where censoring depends on the prediction.
     {shared}
 
     Examples

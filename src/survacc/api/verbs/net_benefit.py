@@ -5,9 +5,8 @@ from concurrent.futures import Executor
 from survacc.api.driver import score
 from survacc.api.glossary import documented
 from survacc.data.columns import Column, Columns, Frame
-from survacc.data.curves import Curve
 from survacc.data.times import Numbers, Times
-from survacc.inference.metric import Predictions
+from survacc.inference.metric import CensoringChoice, Predictions
 from survacc.metrics.net_benefit.estimate import NetBenefit
 
 
@@ -27,7 +26,7 @@ def net_benefit(
     id: Column | None = None,
     weight: Column | None = None,
     by: Columns | None = None,
-    censoring: Curve | None = None,
+    censoring: CensoringChoice | None = None,
     confidence: float | None = 0.95,
     reference: str | None = None,
     bootstrap: int | None = None,

@@ -6,9 +6,8 @@ from polars.io.plugins import register_io_source
 from survacc.api.glossary import documented
 from survacc.api.pair_listing import PairListing
 from survacc.data.columns import Column, Columns, Frame
-from survacc.data.curves import Curve
 from survacc.data.times import Times
-from survacc.inference.metric import AfterCensoring, Arguments, Predictions
+from survacc.inference.metric import AfterCensoring, Arguments, CensoringChoice, Predictions
 from survacc.metrics.auc.estimate import Method
 
 
@@ -28,7 +27,7 @@ def pairs(
     id: Column | None = None,
     weight: Column | None = None,
     by: Columns | None = None,
-    censoring: Curve | None = None,
+    censoring: CensoringChoice | None = None,
     survival_after_censoring: AfterCensoring | None = None,
 ) -> Frame:
     """The pairs of a case and a control behind `auc`, which is their weighted mean of `concordant`.

@@ -8,9 +8,15 @@ from survacc.data.columns import Column, Columns, Frame
 from survacc.data.outcome import Outcome
 from survacc.data.selection import Selection
 from survacc.data.times import Times
-from survacc.inference.intervals import check_confidence, wald_interval
+from survacc.inference.intervals import (
+    check_confidence,
+    critical_value,
+    normal_quantile,
+    symmetric,
+    wilson_interval,
+)
 from survacc.metrics.life_table.kaplan_meier import KaplanMeier
-from survacc.numerics.arrays import Floats, Ints
+from survacc.numerics.arrays import CONTINUED, Floats, Ints
 from survacc.numerics.sums import sums_between
 
 _SURVIVAL = ("survival", "std_error", "conf_low", "conf_high")
@@ -79,19 +85,47 @@ def risk_sets(
             counts["n_competing"], values["incidence"] = curves.competing, curves.incidence
         if confidence is not None:
             values["std_error"], values["incidence_std_error"] = curves.std_errors()
+            values["trials"] = curves.trials
         if at is None:
             numbers = {"n_at_risk": curves.at_risk, **counts, **values}
         else:
             numbers = _at_times(curves, at, counts, values)
         if confidence is not None:
+            cohort, sizes = curves.cohort, np.diff(curves.bounds) if at is None else len(at)
+            # Before the first step, the curve rests on all who are at risk.
+            trials = np.where(
+                numbers["trials"] > 0,
+                numbers["trials"],
+                numbers["n_at_risk"] / curves.typical_weight.repeat(sizes),
+            )
+            critical: Floats | float = normal_quantile(confidence)
+            if cohort.has_clusters:
+                # A subject's start-stop rows are no cluster.
+                is_single = cohort.sum(cohort.status != CONTINUED) == cohort.n_subjects
+                few = critical_value(confidence, cohort.effective())
+                critical = np.where(is_single, critical, few).repeat(sizes)
             for value, error, low, high in (_SURVIVAL, _INCIDENCE)[: 1 + has_cause]:
-                numbers[low], numbers[high] = wald_interval(
-                    numbers[value], numbers[error], confidence, "log-log"
+                numbers[low], numbers[high] = _interval(
+                    numbers[value], critical * numbers[error], trials, confidence
                 )
         return numbers
 
     names = _CAUSE_COLUMNS if has_cause else _COLUMNS
     return life_table(frame, selection, outcome, by, at, names, read)
+
+
+def _interval(
+    value: Floats, reach: Floats, trials: Floats, confidence: float
+) -> tuple[Floats, Floats]:
+    """Log-log, except that a curve at 0 or 1 has no standard error, and gets Wilson's interval."""
+    low, high = symmetric(value, reach, "log-log")
+    edge = np.flatnonzero(((value == 0) | (value == 1) | (reach == 0)) & (reach == reach))
+    with np.errstate(all="ignore"):
+        limits = wilson_interval(
+            value[edge], np.fmax(trials[edge], 1e-9), normal_quantile(confidence)
+        )
+    low[edge], high[edge] = limits
+    return low, high
 
 
 def _at_times(

@@ -1,16 +1,24 @@
-"""The censoring curve G of rows that all start together, sorted by group, time and status.
+"""The censoring curve G of rows that all start together, sorted by stratum, time and status.
 
 With Y_c the weight of row c and all after it, G(t-) is the product of Y_{c+1} / Y_c over the
 censored rows before t. The factors of tied rows telescope, so ties need no grouping.
+
+With bands, each band of a stratum has a curve of its own. Without, `band` is empty.
 """
 
 import numpy as np
 
-from survacc.numerics.arrays import CENSORED, Floats, Ints
+from survacc.numerics.arrays import CENSORED, CONTINUED, Floats, Ints
 from survacc.numerics.compiled import kernel, span
 
+DEPTH = 6
+MAX_BANDS = 1 << DEPTH
+NO_BANDS: Ints = np.empty(0, np.uint8)
+
 # By status. A comparison would compile to a branch, mispredicted at every other row.
-_IS_CENSORED = (np.arange(4) == CENSORED).astype(np.float64)
+IS_CENSORED = (np.arange(4) == CENSORED).astype(np.float64)
+# A subject with several start-stop rows counts once, in the last.
+_IS_LAST = (np.arange(4) != CONTINUED).astype(np.float64)
 
 
 @kernel
@@ -21,10 +29,9 @@ def inverse_survival(
     for g in range(len(bounds) - 1):
         at_risk = 0.0
         for position in range(bounds[g + 1] - 1, bounds[g] - 1, -1):
-            i = np.uint64(position)
-            leaving = _IS_CENSORED[np.uint8(status[i])] * weight[i]
-            inverse[i] = 1 + leaving / (at_risk if at_risk else 1.0)
-            at_risk += weight[i]
+            i, code = np.uint64(position), np.uint8(status[np.uint64(position)])
+            inverse[i] = 1 + IS_CENSORED[code] * weight[i] / (at_risk if at_risk else 1.0)
+            at_risk += _IS_LAST[code] * weight[i]
         running = before = 1.0
         previous = -1.0
         for i in span(bounds[g], bounds[g + 1]):
@@ -35,33 +42,60 @@ def inverse_survival(
 
 
 @kernel
+def inverse_in_bands(
+    bounds: Ints, stops: Ints, status: Ints, weight: Floats, band: Ints, inverse: Floats
+) -> None:
+    """1 / G of each row's band just before the row, or from `stops[g]` on, just before that."""
+    at_risk, running = np.empty(MAX_BANDS), np.empty(MAX_BANDS)
+    for g in range(len(bounds) - 1):
+        at_risk[:], running[:] = 0.0, 1.0
+        for i in span(stops[g], bounds[g + 1]):
+            at_risk[band[i]] += _IS_LAST[np.uint8(status[i])] * weight[i]
+        for position in range(stops[g] - 1, bounds[g] - 1, -1):
+            i, code = np.uint64(position), np.uint8(status[np.uint64(position)])
+            later = at_risk[band[i]]
+            inverse[i] = 1 + IS_CENSORED[code] * weight[i] / (later if later else 1.0)
+            at_risk[band[i]] = later + _IS_LAST[code] * weight[i]
+        for i in span(bounds[g], stops[g]):
+            inverse[i], running[band[i]] = running[band[i]], running[band[i]] * inverse[i]
+        for i in span(stops[g], bounds[g + 1]):
+            inverse[i] = running[band[i]]
+
+
+@kernel
 def add_influence(
     bounds: Ints,
     stops: Ints,
-    time: Floats,
     status: Ints,
     weight: Floats,
+    band: Ints,
     derivative: Floats,
+    of_band: Floats,
     influence: Floats,
 ) -> None:
     """Add what each row's weight does to an estimate through G.
 
     `derivative[i]` is the estimate's derivative by -log G as row i reads it, and may be the
-    `influence` array itself. With E_c the derivative of all rows later than c, row k gains
-    w_k * sum over censored c before `stops[g]` of E_c ([k >= c] / Y_c - [k > c] / Y_{c+1}).
+    `influence` array itself. Let E_c be its sum over the band's rows after c, plus `of_band[c]`
+    unless that is empty. Row k gains w_k times the sum over its band's censored c before
+    `stops[g]` of E_c ([k >= c] / Y_c - [k > c] / Y_{c+1}).
     """
+    # Per band: the weight at risk, its reciprocal, the later derivatives, and the sum so far.
+    state = np.empty((MAX_BANDS, 4))
     for g in range(len(bounds) - 1):
-        at_risk = seen = later = from_here = reciprocal = 0.0
-        previous = -1.0
+        state[: MAX_BANDS if len(band) else 1] = 0.0
         for position in range(bounds[g + 1] - 1, bounds[g] - 1, -1):
             i = np.uint64(position)
-            later = seen if time[i] != previous else later
-            previous = time[i]
-            seen += derivative[i]
-            at_risk += weight[i]
-            next_reciprocal, reciprocal = reciprocal, 1 / at_risk
-            at_stake = later * _IS_CENSORED[np.uint8(status[i])] if position < stops[g] else 0.0
-            from_here += at_stake * (reciprocal - next_reciprocal)
-            influence[i] += weight[i] * (at_stake * reciprocal - from_here)
+            b, code = band[i] if len(band) else np.uint8(0), np.uint8(status[i])
+            own, later = weight[i] * _IS_LAST[code], state[b, 2]
+            at_risk = state[b, 0] + own
+            reciprocal = 1 / at_risk if at_risk else 0.0
+            at_stake = later + of_band[i] if len(of_band) else later
+            at_stake = at_stake * IS_CENSORED[code] if position < stops[g] else 0.0
+            from_here = state[b, 3] + at_stake * (reciprocal - state[b, 1])
+            state[b, 0], state[b, 1] = at_risk, reciprocal
+            state[b, 2], state[b, 3] = later + derivative[i], from_here
+            influence[i] += own * (at_stake * reciprocal - from_here)
         for i in span(bounds[g], bounds[g + 1]):
-            influence[i] += weight[i] * from_here
+            total = state[band[i] if len(band) else np.uint8(0), 3]
+            influence[i] += weight[i] * _IS_LAST[np.uint8(status[i])] * total

@@ -1,47 +1,67 @@
-"""Censoring weights from one reverse Kaplan-Meier curve, or from a curve that the user gave."""
+"""How a window's rows are weighted for those who are censored inside it."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from survacc.data.censoring.kaplan_meier import add_influence
+import numpy as np
+
+from survacc.data.censoring.kaplan_meier import NO_BANDS, add_influence
 from survacc.data.cohort import Cohort
+from survacc.data.notes import Note
 from survacc.data.weighting import Weighting
-from survacc.numerics.arrays import Floats, Ints
+from survacc.numerics.arrays import NO_FLOATS, Bools, Floats, Ints
+
+if TYPE_CHECKING:
+    from survacc.data.window import Window
 
 
 class Censoring:
-    """How a window's rows are weighted for those who are censored inside it."""
-
-    keeps_total = True  # whether the weights add up to the cohort's weight
+    # For the estimates that use the weights.
+    remarks: tuple[Note, ...] = ()
+    undefined = Note("", False)
 
     @property
     def contents(self) -> Floats | None:
-        """A value per row, if rows that tie in time can differ in their weights."""
+        """A value per row, if rows that tie in time and prediction can differ in their weights."""
         return None
 
     def weighting(self, cohort: Cohort, stops: Ints) -> Weighting:
         raise NotImplementedError
 
-    def take(self, positions: Ints) -> "Censoring":
+    def take(self, positions: Ints, resample: "Window") -> "Censoring":
         """The same for a resample of the rows."""
         return self
 
 
-class OneCurve(Censoring):
-    """The reverse Kaplan-Meier curve of each group."""
+class KaplanMeierCensoring(Censoring):
+    """The reverse Kaplan-Meier curve of each stratum. Its weights add up to the stratum's own."""
+
+    def bands(self, cohort: Cohort) -> Ints:
+        """Each row's band, or nothing."""
+        return NO_BANDS
+
+    def is_banded(self, cohort: Cohort) -> Bools:
+        """Per group."""
+        return np.zeros(cohort.n_groups, np.bool_)
+
+    def inverse(self, cohort: Cohort, stops: Ints, band: Ints) -> Floats:
+        """1 / G for each row. Without bands, that of one repeat and at the row's own time."""
+        return cohort.once.inverse_censoring
 
     def weighting(self, cohort: Cohort, stops: Ints) -> Weighting:
-        def add(derivative: Floats) -> None:
-            rows = cohort.time, cohort.status, cohort.weight
-            add_influence(cohort.bounds, stops, *rows, derivative, derivative)
+        band = self.bands(cohort)
 
-        return Weighting(cohort, stops, cohort.once.inverse_censoring, True, add)
+        def add(derivative: Floats) -> None:
+            rows = cohort.status, cohort.weight, band, derivative, NO_FLOATS
+            add_influence(cohort.bounds, stops, *rows, derivative)
+
+        return Weighting(cohort, stops, self.inverse(cohort, stops, band), not len(band), add)
 
 
 @dataclass(eq=False)
-class KnownCurve(Censoring):
+class KnownCensoring(Censoring):
     inverse: Floats  # 1 / G just before the earlier of each row's time and the end
-
-    keeps_total = False
+    remarks: tuple[Note, ...] = ()
 
     @property
     def contents(self) -> Floats:
@@ -50,5 +70,5 @@ class KnownCurve(Censoring):
     def weighting(self, cohort: Cohort, stops: Ints) -> Weighting:
         return Weighting(cohort, stops, self.inverse)
 
-    def take(self, positions: Ints) -> Censoring:
-        return KnownCurve(self.inverse[positions])
+    def take(self, positions: Ints, resample: "Window") -> Censoring:
+        return KnownCensoring(self.inverse[positions])

@@ -61,7 +61,9 @@ def _sweep(
                 _tally(own, at, inside, share, cases, is_far)
         # Slot r becomes the weight below rank r, and slot r + 1 that up to and including it.
         for histogram in range(len(histograms)):
-            _cumulate(histograms[histogram], size + 1)
+            below, running = histograms[histogram], 0.0
+            for slot in span(0, size + 1):
+                below[slot] = running = running + below[slot]
         for first in range(start, stop, CHUNK):
             count, at = min(CHUNK, stop - first), first - start
             inside = fill(masses, g, first, first + count, mass, share)
@@ -106,19 +108,3 @@ def _tally(
         if is_far:
             prefetch(histogram, upcoming(ranks, np.uint64(at) + k))
         histogram[np.uint64(ranks[np.uint64(at) + k] + 1)] += weight[k]
-
-
-@inner
-def _cumulate(values: Floats, size: int) -> None:
-    """Four at a time, as each sum would otherwise wait for the one before."""
-    total = 0.0
-    for signed in range(0, size - 3, 4):
-        k, one = np.uint64(signed), np.uint64(1)
-        a = values[k]
-        b = a + values[k + one]
-        c = b + values[k + one + one]
-        d = c + values[k + one + one + one]
-        values[k], values[k + one], values[k + one + one] = total + a, total + b, total + c
-        values[k + one + one + one] = total = total + d
-    for k in span(size - size % 4, size):
-        values[k] = total = total + values[k]

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
-from survacc.data.censoring.weights import OneCurve
+from survacc.data.censoring.weights import KaplanMeierCensoring
 from survacc.data.columns import check_choice
 from survacc.data.notes import Note
 from survacc.data.scores import Scores
@@ -15,6 +15,7 @@ from survacc.inference.estimate import Estimate, measure
 from survacc.inference.metric import Metric
 from survacc.metrics.auc.all_pairs import share_of_all_pairs
 from survacc.metrics.pairs.ordered import OrderedPairs
+from survacc.metrics.reversal import reversal
 from survacc.numerics.arrays import Floats
 from survacc.numerics.statistic import Statistic
 
@@ -27,6 +28,7 @@ NO_CONTROL = "no control: no one is event-free at the end of the window"
 
 class Auc(Metric):
     verb = "auc"
+    within_folds = True
 
     def __init__(self, method: Method = "ipcw", integrated: bool = False) -> None:
         check_choice(method, "method", get_args(Method))
@@ -46,11 +48,10 @@ class Auc(Metric):
             by_row = weighting.influence(derivative) if influence else None
         lacks_control = possible == 0
         if self.model_weights:
-            lacks_control |= window.stops == cohort.bounds[1:]
+            lacks_control |= cohort.pooled(cohort.bounds[1:] - window.stops) == 0
         undefined = [Note(NO_CASE, window.n_events == 0), Note(NO_CONTROL, lacks_control)]
-        return [
-            Estimate(AUC, self.method, Statistic(value, by_row, cohort.sizes).share(), undefined)
-        ]
+        share, remarks = Statistic(value, by_row, cohort.sizes).share(), reversal(window, value)
+        return [Estimate(AUC, self.method, share, undefined, remarks, within_strata=True)]
 
     def integrand(
         self, window: Window, scores: Scores, influence: bool, horizons: Floats
@@ -58,8 +59,8 @@ class Auc(Metric):
         """Each AUC times the risk that was gained since the horizon before, and that risk."""
         [auc] = self.estimate(window, scores, influence)
         weighting, place = window.weighting, horizons.searchsorted(window.horizon)
-        if self.model_weights or not window.censoring.keeps_total:
-            weighting = OneCurve().weighting(window.cohort, window.stops)
+        if self.model_weights or not window.has_kaplan_meier:
+            weighting = KaplanMeierCensoring().weighting(window.cohort, window.stops)
         earlier = Window(window.cohort, window.landmark, np.where(place, horizons[place - 1], -1.0))
         gained = weighting.mean(weighting.cases * ~earlier.is_inside, influence)
         return [replace(auc, statistic=auc.statistic * gained), Estimate(AUC, self.method, gained)]

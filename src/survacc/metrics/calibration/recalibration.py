@@ -9,7 +9,7 @@ from survacc.data.notes import Note
 from survacc.data.scores import Scores
 from survacc.data.window import Window
 from survacc.errors import InputError
-from survacc.inference.metric import Arguments, Metric
+from survacc.inference.metric import Arguments, Metric, is_independent
 from survacc.metrics.calibration.cloglog import spline_term
 from survacc.metrics.calibration.regressions import Regression, fit_binomial, fit_cox
 from survacc.metrics.levels import Levels
@@ -41,7 +41,9 @@ class CalibrationMetric(Metric):
                 f"A Cox model of one cause gives no cumulative incidence, so `{argument}='cox'` "
                 f"cannot be combined with `cause`. Pass `{argument}='ipcw'`."
             )
-        if self.method == "cox" and given.censoring is not None:
+        if self.method == "cox" and not (
+            given.censoring is None or is_independent(given.censoring)
+        ):
             raise InputError(
                 f"`{argument}='cox'` uses no censoring weights. Pass `{argument}='ipcw'`, or leave "
                 "`censoring` out."

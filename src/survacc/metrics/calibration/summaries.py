@@ -34,6 +34,7 @@ _REFINEMENT = measure("refinement", "Refinement", "logit")
 
 class Calibration(CalibrationMetric):
     verb = "calibration"
+    within_folds = pools_strata = True
 
     def estimate(self, window: Window, scores: Scores, influence: bool) -> Iterator[Estimate]:
         """The measures in their order, each computed when it is asked for."""

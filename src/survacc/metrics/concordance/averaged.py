@@ -31,6 +31,8 @@ _IDLE_KNOTS = Note("`knots` has no effect, as this method fits no spline through
 class AveragedAuc(Concordance):
     """∫ AUC(t) f(t) S(t) dt / ∫ f(t) S(t) dt, by the trapezoid rule over the event times."""
 
+    within_folds = False
+
     def __init__(
         self, method: Method, knots: int | None, shape: Shape | None, survival_knots: int | None
     ) -> None:
@@ -41,11 +43,13 @@ class AveragedAuc(Concordance):
             prefix="survival_",
         )
         self.method, self.reads = method, self._estimator.reads
+        self.uses_censoring = method != "semiparametric"
         self._remarks = self._estimator.remarks
         if knots is not None and method != "smoothed":
             self._remarks.append(_IDLE_KNOTS)
 
     def check(self, given: Arguments) -> None:
+        super().check(given)
         self.refuse_cause(given)
         if listed(given.strata):
             raise InputError(
@@ -57,7 +61,7 @@ class AveragedAuc(Concordance):
     def estimate(self, window: Window, scores: Scores, influence: bool) -> list[Estimate]:
         cases = EventTimes.of_cases(window)
         events = cases.with_control()
-        auc, _ = self._estimator.estimate(window.cohort, scores, events, events)
+        auc, _ = self._estimator.estimate(window, scores, events, events)
         curves = KaplanMeier.of(_within(window))
         steps = np.flatnonzero(curves.cases)[cases.has_control]
         time, survival = curves.time.take(steps), curves.survival.take(steps)

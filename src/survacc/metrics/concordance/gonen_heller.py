@@ -35,9 +35,10 @@ _REACH = 16.0
 class GonenHeller(Concordance):
     """The weighted mean of 1 / (1 + exp(-|difference in score|)) over the pairs of a stratum."""
 
-    method, reads = "gonen_heller", "log hazards"
+    method, reads, uses_censoring = "gonen_heller", "log hazards", False
 
     def check(self, given: Arguments) -> None:
+        super().check(given)
         self.refuse_cause(given)
         if given.entry is not None and given.landmark is None:
             raise InputError(
@@ -50,6 +51,9 @@ class GonenHeller(Concordance):
                 "Gönen-Heller looks at no event times, so it cannot stop at a `horizon`. Leave "
                 "that out, or pass `method='semiparametric'`, which makes the same assumption."
             )
+
+    def support(self, window: Window) -> Floats:
+        return window.cohort.effective()
 
     def estimate(self, window: Window, scores: Scores, influence: bool) -> list[Estimate]:
         cohort, bounds = window.cohort, window.cohort.bounds
@@ -78,7 +82,11 @@ class GonenHeller(Concordance):
             by_row[order] = excess
         statistic = Statistic((0.5 + over_half).clip(0.5, 1), by_row, cohort.sizes)
         undefined = [Note("no pair: it takes two subjects of one stratum", possible == 0)]
-        return [Estimate(CONCORDANCE, self.method, statistic, undefined, [ASSUMED_SCALE])]
+        return [
+            Estimate(
+                CONCORDANCE, self.method, statistic, undefined, [ASSUMED_SCALE], within_strata=True
+            )
+        ]
 
 
 def _against_lower(bounds: Ints, score: Floats, weight: Floats) -> tuple[Floats, Floats]:

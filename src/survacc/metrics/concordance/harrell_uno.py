@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from survacc.data.censoring.kaplan_meier import add_influence
+from survacc.data.censoring.bands import Bands
+from survacc.data.censoring.kaplan_meier import NO_BANDS, add_influence
 from survacc.data.cohort import Cohort
 from survacc.data.notes import Note
 from survacc.data.scores import Scores
@@ -11,8 +12,10 @@ from survacc.errors import InputError
 from survacc.inference.estimate import Estimate
 from survacc.inference.metric import Arguments
 from survacc.metrics.concordance.methods import CONCORDANCE, NO_PAIR, Concordance
+from survacc.metrics.pairs.banded import BandedPairs
 from survacc.metrics.pairs.ordered import OrderedPairs
-from survacc.numerics.arrays import COMPETING, CONTINUED, Bools, Ints
+from survacc.metrics.reversal import reversal
+from survacc.numerics.arrays import COMPETING, NO_FLOATS, Bools, Floats, Ints
 from survacc.numerics.statistic import Statistic
 
 _ENTERS_LATE = (
@@ -26,80 +29,81 @@ class HarrellUno(Concordance):
     """Each case meets all who outlast it, and all who had a competing event before it."""
 
     def __init__(self, method: str) -> None:
-        self.method, self.needs_follow_up = method, method == "uno"
+        self.method = method
+        self.needs_follow_up = self.uses_censoring = method == "uno"
 
     def check(self, given: Arguments) -> None:
+        super().check(given)
         enters_late = given.entry is not None and given.landmark is None
         if self.method == "uno" and enters_late and given.id is None:
             raise InputError(_ENTERS_LATE)
 
     def estimate(self, window: Window, scores: Scores, influence: bool) -> list[Estimate]:
-        cohort, is_uno = window.cohort, self.method == "uno"
-        first, rivals, cases = _pair_weights(window, is_uno)
-        later = OrderedPairs(cohort, scores, first, cohort.compact_weight, influence)
-        earned, possible, earlier = later.earned, later.possible, None
-        if rivals is not None and cases is not None:
-            # Here the case is the pair's second row, so it earns what the sweep says is lost.
-            earlier = OrderedPairs(cohort.changed(entry=None), scores, rivals, cases, influence)
-            earned, possible = (
-                earned + earlier.possible - earlier.earned,
-                possible + earlier.possible,
-            )
-        value, by_row = earned / possible, None
-        if influence:
-            by_row = later.surplus_as_first(value)
-            by_log_inverse = 2 * by_row if is_uno else None
-            later.add_surplus_as_second(value, by_row)
-            if earlier is not None:
-                shortfall = earlier.surplus(1 - value)
-                by_row -= shortfall
-                by_log_inverse = None if by_log_inverse is None else by_log_inverse - shortfall
-            if by_log_inverse is not None:
-                lasts, runs = _runs(cohort)
-                own, rows = by_row[lasts], (runs.time, runs.status, runs.weight)
-                add_influence(runs.bounds, runs.bounds[1:], *rows, by_log_inverse[lasts], own)
-                by_row[lasts] = own
-            by_row /= cohort.per_row(possible)
-        statistic = Statistic(value, by_row, cohort.sizes).share()
-        return [Estimate(CONCORDANCE, self.method, statistic, [Note(NO_PAIR, possible == 0)])]
+        cohort = window.cohort
+        if self.method == "harrell":
+            share, possible = _share(window, scores, None, NO_BANDS, influence)
+        else:
+            if not cohort.once.starts_together:
+                raise InputError(_ENTERS_LATE)
+            bands = window.censoring if isinstance(window.censoring, Bands) else None
+            is_mixed = bands is not None and not bands.is_banded(cohort).all()
+            if bands is None or is_mixed:
+                plain, possible = _share(
+                    window, scores, cohort.inverse_censoring, NO_BANDS, influence
+                )
+                share = plain
+            if bands is not None:
+                band = bands.bands(cohort)
+                inverse = bands.inverse(cohort, cohort.bounds[1:], band)
+                share, possible = _share(window, scores, inverse, band, influence)
+                # A group without bands keeps the bits of the textbook estimate.
+                share = share.where(bands.is_banded(cohort), plain) if is_mixed else share
+        notes = [Note(NO_PAIR, possible == 0)], reversal(window, share.value)
+        return [Estimate(CONCORDANCE, self.method, share, *notes, within_strata=True)]
 
 
-def _pair_weights(
-    window: Window, is_uno: bool
-) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
-    """A case's weight against later rows; and the two weights in a competing event's pairs."""
+def _share(
+    window: Window, scores: Scores, inverse: Floats | None, band: Ints, influence: bool
+) -> tuple[Statistic, Floats]:
+    """The share of pairs ranked right, and their weight. `inverse` is 1 / G, for Uno's weights."""
     cohort = window.cohort
-    cases, is_competing = _weighed(cohort, window.is_case), cohort.status == COMPETING
-    rivals = _weighed(cohort, is_competing) if np.count_nonzero(is_competing) else None
-    if not is_uno:
-        return cases, rivals, cases
-    lasts, runs = _runs(cohort)
-    inverse = runs.inverse_censoring
-    if cohort.entry is not None:
-        inverse = np.zeros(len(cohort))
-        inverse[lasts] = runs.inverse_censoring
-    cases = cases * inverse
-    if rivals is None:
-        return np.multiply(cases, inverse, out=cases), None, None
-    return cases * inverse, rivals * inverse, cases
+    cases, rivals = _weighed(cohort, window.is_case, inverse), None
+    if np.count_nonzero(is_competing := cohort.status == COMPETING):
+        rivals = _weighed(cohort, is_competing, inverse)
+    later: OrderedPairs | BandedPairs
+    if inverse is not None and len(band):
+        later = BandedPairs(cohort, scores, cases, band, inverse, influence)
+    else:
+        # Under one curve, both rows of a pair read it at the same time.
+        first = (
+            cases
+            if inverse is None
+            else np.multiply(cases, inverse, out=None if rivals is not None else cases)
+        )
+        later = OrderedPairs(cohort, scores, first, cohort.compact_weight, influence)
+    earned, possible, earlier = later.earned, later.possible, None
+    if rivals is not None:
+        # Here the case is the pair's second row, so it earns what the sweep says is lost.
+        earlier = OrderedPairs(cohort.changed(entry=None), scores, rivals, cases, influence)
+        earned, possible = earned + earlier.possible - earlier.earned, possible + earlier.possible
+    value = earned / possible
+    if not influence:
+        return Statistic(value).share(), possible
+    by_row = later.surplus_as_first(value)
+    by_log_inverse = NO_FLOATS if inverse is None else (1.0 if len(band) else 2.0) * by_row
+    later.add_surplus_as_second(value, by_row)
+    if earlier is not None:
+        shortfall = earlier.surplus(1 - value)
+        by_row -= shortfall
+        by_log_inverse = by_log_inverse if inverse is None else by_log_inverse - shortfall
+    if inverse is not None:
+        of_band = later.surplus_of_band(value) if isinstance(later, BandedPairs) else NO_FLOATS
+        rows = cohort.status, cohort.weight, band, by_log_inverse, of_band
+        add_influence(cohort.bounds, cohort.bounds[1:], *rows, by_row)
+    by_row /= cohort.per_row(possible)
+    return Statistic(value, by_row, cohort.sizes).share(), possible
 
 
-def _weighed(cohort: Cohort, is_chosen: Bools) -> np.ndarray:
-    return cohort.weight * is_chosen if cohort.is_weighted else is_chosen.view(np.uint8)
-
-
-def _runs(cohort: Cohort) -> tuple[Ints | slice, Cohort]:
-    """The rows that end a subject's follow-up, and their cohort, from which G is estimated."""
-    # On a copy of the cohort, G is not cached, and its memory is free again for the sweeps.
-    together = cohort.changed(entry=None)
-    if cohort.entry is None:
-        return slice(None), together
-    assert cohort.subject is not None
-    lasts = np.flatnonzero(cohort.status != CONTINUED)
-    weight = np.empty(cohort.subject_bounds[-1])
-    weight[cohort.subject] = cohort.weight
-    # Each continued row accounts for one row that starts after 0.
-    is_unbroken = np.count_nonzero(cohort.entry.time) == len(cohort) - len(lasts)
-    if not is_unbroken or (weight.take(cohort.subject) != cohort.weight).any():
-        raise InputError(_ENTERS_LATE)
-    return lasts, together.take(lasts)
+def _weighed(cohort: Cohort, is_chosen: Bools, inverse: Floats | None) -> np.ndarray:
+    chosen = cohort.weight * is_chosen if cohort.is_weighted else is_chosen.view(np.uint8)
+    return chosen if inverse is None else chosen * inverse

@@ -1,10 +1,11 @@
 """The methods of `concordance`, and what they have in common."""
 
-from typing import ClassVar
-
+from survacc.data.window import Window
 from survacc.errors import InputError
 from survacc.inference.estimate import measure
 from survacc.inference.metric import Arguments, Metric
+from survacc.metrics.pairs.ordered import refuse_censoring_model
+from survacc.numerics.arrays import Floats
 
 CONCORDANCE = measure("concordance", "Concordance", "logit", guide=0.5)
 NO_PAIR = "no comparable pair: no one outlasts an event"
@@ -12,12 +13,15 @@ NO_PAIR = "no comparable pair: no one outlasts an event"
 
 class Concordance(Metric):
     verb = "concordance"
-    refuses: ClassVar = {
-        "censoring": "a pair's weight would need each member's curve at the other's time. Use "
-        "`auc`."
-    }
     needs_window = needs_follow_up = False
+    within_folds = True
     method: str
+
+    def check(self, given: Arguments) -> None:
+        refuse_censoring_model(given, self.verb)
+
+    def support(self, window: Window) -> Floats:
+        return window.cohort.effective(window.is_case)
 
     def refuse_cause(self, given: Arguments) -> None:
         if given.cause is not None:

@@ -10,11 +10,11 @@ from survacc.inference.estimate import Estimate, measure
 from survacc.inference.metric import TIME, Arguments, Metric
 from survacc.metrics.incident_auc.event_times import EventTimes
 from survacc.metrics.incident_auc.methods import KNOTS, IncidentEstimator, Method, refuse_knots
+from survacc.metrics.pairs.ordered import refuse_censoring_model
 from survacc.numerics.arrays import Bools, Floats, Ints
 from survacc.numerics.statistic import Statistic
 
 _NO_EVENT_TIME = "no event time has both a case and a control"
-_ONE_CASE = "with one case, resamples show the variation among controls alone"
 
 
 INCIDENT_AUC = measure("incident_auc", "Incident/dynamic AUC", guide=0.5, limits=(0, 1))
@@ -28,15 +28,20 @@ class IncidentAuc(Metric):
         self._estimator = IncidentEstimator(method, knots)
         if method != "smoothed" and knots != KNOTS:
             refuse_knots(method)
+        self.uses_censoring = method != "semiparametric"
         self.reads, self.columns = self._estimator.reads, {"time": TIME}
         if at is not None:
             self.at = GivenTimes.parse(at, "at")
             self.n_points = len(self.at.values)
 
     def check(self, given: Arguments) -> None:
+        refuse_censoring_model(given, self.verb)
         # The band takes the points for independent, with a precision that their events give.
         self._has_band = given.weight is None and given.id is None
         self._is_resampled = given.bootstrap is not None
+
+    def support(self, window: Window) -> Floats:
+        return window.cohort.effective(window.is_case)
 
     def estimate(self, window: Window, scores: Scores, influence: bool) -> list[Estimate]:
         cohort, estimator, method = window.cohort, self._estimator, self._estimator.method
@@ -44,7 +49,8 @@ class IncidentAuc(Metric):
         events = EventTimes.of_cases(window).with_control()
         times, group, time, shown = _points(window, events, at, self.original)
         band = self._has_band and influence
-        value, std_error = estimator.estimate(cohort, scores, events, times, band=band)
+        value, found = estimator.estimate(window, scores, events, times, band)
+        std_error = alternative = support = None
 
         def placed(values: np.ndarray, filler: float = np.nan) -> np.ndarray:
             return values if shown is None else np.append(values, filler).take(shown)
@@ -68,13 +74,29 @@ class IncidentAuc(Metric):
         if is_original and method == "nonparametric" and (at is not None or self._is_resampled):
             cases = times.sum_over_cases(cohort, np.ones(len(cohort)))
             undefined.append(note("no case at this time: pass `method='smoothed'`", cases == 0))
-            remarks.append(note(_ONE_CASE, (cases == 1) & self._is_resampled))
-        if std_error is not None:
-            std_error = placed(std_error)
+            support = (
+                placed(np.minimum(cases, times.entered - times.stops), 0)
+                if cohort.count is None
+                else None
+            )
+        if found is not None:
+            std_error = placed(found.std_error)
+            alternative = placed(found.alternative[0]), placed(found.alternative[1])
             remarks.append(Note("too few event times for a standard error", np.isnan(std_error)))
         statistic, columns = Statistic(placed(value)), {"time": time}
         return [
-            Estimate(INCIDENT_AUC, method, statistic, undefined, remarks, std_error, group, columns)
+            Estimate(
+                INCIDENT_AUC,
+                method,
+                statistic,
+                undefined,
+                remarks,
+                std_error,
+                group,
+                columns,
+                support=support,
+                alternative=alternative,
+            )
         ]
 
 

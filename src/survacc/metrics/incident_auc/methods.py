@@ -2,17 +2,21 @@
 
 from typing import Literal, NoReturn, TypeAlias, get_args
 
+import numpy as np
+
+from survacc.data.censoring.bands import Bands
 from survacc.data.checks import check_whole
-from survacc.data.cohort import Cohort
 from survacc.data.columns import check_choice
 from survacc.data.notes import Note
 from survacc.data.scores import Scores
+from survacc.data.window import Window
 from survacc.errors import InputError
 from survacc.metrics.incident_auc.event_times import EventTimes
-from survacc.metrics.incident_auc.reml_spline import smooth
 from survacc.metrics.incident_auc.semiparametric import semiparametric_auc
+from survacc.metrics.incident_auc.smoothed import Band, smoothed_auc
+from survacc.metrics.pairs.banded import BandedPairs
 from survacc.metrics.pairs.ordered import against_controls
-from survacc.numerics.arrays import Floats
+from survacc.numerics.arrays import COMPETING, Floats
 
 Method: TypeAlias = Literal["smoothed", "nonparametric", "semiparametric"]
 
@@ -41,32 +45,36 @@ class IncidentEstimator:
         return [ASSUMED_SCALE] if self.method == "semiparametric" else []
 
     def estimate(
-        self,
-        cohort: Cohort,
-        scores: Scores,
-        events: EventTimes,
-        at: EventTimes,
-        *,
-        band: bool = False,
-    ) -> tuple[Floats, Floats | None]:
-        """The AUC at the times `at` and, if the `band` is wanted, the spline's standard errors.
+        self, window: Window, scores: Scores, events: EventTimes, at: EventTimes, band: bool = False
+    ) -> tuple[Floats, Band | None]:
+        """The AUC at the times `at` and, on request, the spline's band.
 
         `events` are the times with a case and a control, through which the spline is fitted.
         """
-        if self.method == "nonparametric":
-            return _nonparametric(cohort, scores, at), None
+        cohort = window.cohort
         if self.method == "semiparametric":
             return semiparametric_auc(cohort, scores, at), None
-        points = _nonparametric(cohort, scores, events)
-        cases = events.sum_over_cases(cohort, cohort.weight)
-        value, std_error = smooth(
-            events.bounds, events.time, points, cases, self.knots, at.bounds, at.time, band
-        )
-        return value.clip(0, 1, out=value), std_error if band else None
+        earned, possible, weight = _pairs_of_cases(window, scores)
+        if self.method == "smoothed":
+            return smoothed_auc(cohort, earned, possible, weight, self.knots, events, at, band)
+        value = at.sum_over_cases(cohort, earned) / at.sum_over_cases(cohort, possible)
+        return value.clip(0, 1, out=value), None
 
 
-def _nonparametric(cohort: Cohort, scores: Scores, at: EventTimes) -> Floats:
-    earned, possible = against_controls(cohort, scores)
-    value = at.sum_over_cases(cohort, earned)
-    value /= at.sum_over_cases(cohort, possible)
-    return value.clip(0, 1, out=value)
+def _pairs_of_cases(window: Window, scores: Scores) -> tuple[Floats, Floats, Floats]:
+    """For each row with an event: what its pairs earn and weigh, and its weight among the cases."""
+    cohort, bands = window.cohort, window.censoring
+    plain = (*against_controls(cohort, scores), cohort.weight)
+    if not isinstance(bands, Bands):
+        return plain
+    band = bands.bands(cohort)
+    inverse = bands.inverse(cohort, cohort.bounds[1:], band)
+    first = cohort.weight * inverse * (cohort.status <= COMPETING)
+    together = cohort.changed(status=np.maximum(cohort.status, COMPETING))
+    pairs = BandedPairs(together, scores, first, band, inverse, by_row=True)
+    banded = pairs.row_earned, pairs.row_possible, first / cohort.inverse_censoring
+    is_banded = cohort.per_row(bands.is_banded(cohort))
+    earned, possible, weight = (
+        np.where(is_banded, *both) for both in zip(banded, plain, strict=True)
+    )
+    return earned, possible, weight

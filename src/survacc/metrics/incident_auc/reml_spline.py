@@ -25,27 +25,42 @@ def smooth(
     x: Floats,
     y: Floats,
     weight: Floats,
+    within: Floats,
+    freedom: Floats,
     knots: int,
     at_bounds: Ints,
     at: Floats,
     std_errors: bool,
-) -> tuple[Floats, Floats]:
-    """Each group's curve at its points of `at`, and if wanted the posterior deviation given λ.
+) -> tuple[Floats, Floats, Floats]:
+    """Each group's curve at its points of `at`, if wanted the posterior deviation given λ, and per
+    group the variance of a point of weight 1.
+
+    If points are means, `within` may add the sum of squares about them, on `freedom` degrees.
 
     `x` and `at` ascend within a group, `x` strictly. There is at most one knot per point. Too few
     points, or equal values, give the weighted mean. What the points cannot tell is NaN.
     """
     value, std_error = np.empty(len(at)), np.empty(len(at) if std_errors else 0)
-    centred, scaled = np.empty(len(x)), np.empty(len(x))
+    centred, scaled, noise = np.empty(len(x)), np.empty(len(x)), np.empty(len(within))
 
     def smooth_part(part: slice) -> None:
         rows = bounds[part], x, y, weight, at_bounds[part], at, value, std_error, centred, scaled
         placed, width, moments = np.empty(knots), np.empty(knots), np.empty((knots, 11))
         equations, table = np.empty((knots, 4, 5)), np.empty((knots, COLUMNS))
-        _each_group(*rows, placed, width, moments, equations, table)
+        _each_group(
+            *rows,
+            within[part],
+            freedom[part],
+            noise[part],
+            placed,
+            width,
+            moments,
+            equations,
+            table,
+        )
 
     list(thread_map(smooth_part, group_slices(len(bounds) - 1, rows=len(x)), rows=len(x)))
-    return value, std_error
+    return value, std_error, noise
 
 
 @kernel
@@ -60,6 +75,9 @@ def _each_group(
     std_error: Floats,
     centred: Floats,
     scaled: Floats,
+    within: Floats,
+    extra: Floats,
+    noise: Floats,
     knots: Floats,
     width: Floats,
     moments: Floats,
@@ -69,22 +87,24 @@ def _each_group(
     for g in range(len(bounds) - 1):
         own, shown = slice(bounds[g], bounds[g + 1]), slice(at_bounds[g], at_bounds[g + 1])
         points, curve, variance = bounds[g + 1] - bounds[g], value[shown], std_error[shown]
-        mean, total = _centre(y[own], weight[own], centred[own], scaled[own])
-        if points < MIN_POINTS or total <= points * _ROUND_OFF**2:
+        mean, total, factor = _centre(y[own], weight[own], centred[own], scaled[own])
+        total, count = total + factor * within[g], points + extra[g]
+        if count < MIN_POINTS or points < _LINE or total <= points * _ROUND_OFF**2:
             for q in range(len(curve)):
                 curve[q] = 0.0
             for q in range(len(variance)):
                 variance[q] = 1 / points
-            unexplained, freedom = total, points - 1.0
+            unexplained, freedom = total, count - 1.0
         else:
             size = min(len(knots), points)
             placed, widths = knots[:size], width[: size - 1]
             _place_knots(x[own], placed, widths)
             add_moments(placed, x[own], centred[own], scaled[own], moments)
             normal_equations(widths, moments, equations)
-            unexplained, freedom = _choose_penalty(widths, equations, total, points, table)
+            unexplained, freedom = _choose_penalty(widths, equations, total, points, count, table)
             evaluate(placed, table, at[shown], curve, variance)
         scale = unexplained / freedom if freedom >= 0.5 else np.nan
+        noise[g] = scale / factor
         for q in range(len(curve)):
             curve[q] += mean
         for q in range(len(variance)):
@@ -92,10 +112,12 @@ def _each_group(
 
 
 @inner
-def _centre(y: Floats, weight: Floats, centred: Floats, scaled: Floats) -> tuple[float, float]:
-    """The weighted mean, and the sum of squares about it for weights that average 1."""
+def _centre(
+    y: Floats, weight: Floats, centred: Floats, scaled: Floats
+) -> tuple[float, float, float]:
+    """The weighted mean, the sum of squares about it, and what scales the weights to average 1."""
     if len(y) == 0:
-        return np.nan, np.nan
+        return np.nan, np.nan, np.nan
     mass = offset = total = 0.0
     for i in range(len(y)):
         mass += weight[i]
@@ -104,7 +126,7 @@ def _centre(y: Floats, weight: Floats, centred: Floats, scaled: Floats) -> tuple
     for i in range(len(y)):
         centred[i], scaled[i] = y[i] - mean, weight[i] * factor
         total += scaled[i] * centred[i] * centred[i]
-    return mean, total
+    return mean, total, factor
 
 
 @inner
@@ -120,11 +142,11 @@ def _place_knots(x: Floats, knots: Floats, width: Floats) -> None:
 
 @inner
 def _choose_penalty(
-    width: Floats, equations: Floats, total: float, points: int, table: Floats
+    width: Floats, equations: Floats, total: float, points: int, count: float, table: Floats
 ) -> tuple[float, float]:
     """Solve for the best λ. Gives the residual sum of squares and its degrees of freedom.
 
-    By log λ, -2 log restricted likelihood has the slope (points - 2) paid / misfit - curves. Here
+    By log λ, -2 log restricted likelihood has the slope (count - 2) paid / misfit - curves. Here
     `misfit` is the penalised sum of squares, `paid` its penalty, and `curves` the fit's degrees of
     freedom beyond a line. The search walks downhill until that turns, and then closes in on the
     root by false position.
@@ -139,7 +161,7 @@ def _choose_penalty(
         misfit = max(total - explained, _ROUND_OFF * total)
         curves = len(width) + 1 - _LINE - spent
         # The log of the ratio of the slope's two terms has the same sign, and is nearly linear.
-        slope = np.log(max((points - _LINE) * paid / misfit, 1e-300) / max(curves, 1e-12))
+        slope = np.log(max((count - _LINE) * paid / misfit, 1e-300) / max(curves, 1e-12))
         if abs(slope) < 1e-9 or (curves if slope < 0 else spent) < _SETTLED:
             break
         if slope * last_slope < 0:
@@ -154,4 +176,4 @@ def _choose_penalty(
             break
         else:
             here += (other - here) * slope / (slope - other_slope)
-    return max(misfit - paid, 0.0), points - _LINE - curves
+    return max(misfit - paid, 0.0), count - _LINE - curves

@@ -14,7 +14,7 @@ from survacc.metrics.life_table.sweeps import (
     weight_at_risk,
 )
 from survacc.metrics.life_table.variance import standard_errors
-from survacc.numerics.arrays import Bools, Floats, Ints
+from survacc.numerics.arrays import CONTINUED, Bools, Floats, Ints
 from survacc.numerics.caching import cached
 from survacc.numerics.searching import search_each
 from survacc.numerics.sums import take
@@ -59,6 +59,24 @@ class KaplanMeier:
             self.bounds, self.at_risk, self.cases, self.competing, self.survival, incidence
         )
         return incidence
+
+    @cached
+    def typical_weight(self) -> Floats:
+        """Per group, the weight that one effective subject has."""
+        cohort = self.cohort
+        with np.errstate(all="ignore"):
+            total = cohort.sum(cohort.weight * (cohort.status != CONTINUED))
+            return np.asarray(total / cohort.effective())
+
+    @property
+    def trials(self) -> Floats:
+        """Peto's effective number of subjects behind each step: those at risk over S(t-)."""
+        before = np.roll(self.survival, 1)
+        before[self.bounds[:-1][self.bounds[:-1] < len(before)]] = 1
+        weight = self.typical_weight.repeat(np.diff(self.bounds))
+        return np.asarray(
+            self.at_risk / np.maximum(before * weight, np.finfo(np.float64).tiny ** 0.5)
+        )
 
     def std_errors(self) -> tuple[Floats, Floats]:
         """Of `survival` and of `incidence`, with each subject's rows as one cluster."""

@@ -35,6 +35,7 @@ def curve(
     mass: Floats,
     is_case: Bools,
     is_lost: Bools,
+    count: Floats,
     odds: Floats,
     with_errors: bool,
     benefit: Floats,
@@ -55,12 +56,13 @@ def curve(
         is_open, seen, least = np.zeros(size, np.bool_), 0, size
         for i in span(bounds[g], bounds[g + 1]):
             treated[reach[i]] += weight[i]
-            squares[reach[i]] += weight[i] ** 2
+            squares[reach[i]] += weight[i] ** 2 / (count[i] if len(count) else 1.0)
             least = min(least, reach[i])
         # Everyone is treated at the thresholds up to this one, so it stands for them.
         first = max(least - 1, 0)
         for i in range(bounds[g + 1] - 1, bounds[g] - 1, -1):
             m, w, case = mass[i], weight[i], 1.0 * is_case[i]
+            each = 1 / count[i] if len(count) else 1.0
             if m == 0:
                 continue
             while seen < reach[i]:
@@ -71,16 +73,16 @@ def curve(
                     reciprocal = 1 / (total[j] + m)
                     rise, keep = m * reciprocal * (case - risk[j]), total[j] * reciprocal
                     c, own = rise * reciprocal, rise * keep
-                    ii[j] = keep * (keep * ii[j] - 2 * c * im[j]) + c * c * mm[j] + own * own
-                    im[j] = keep * im[j] - c * mm[j] + own * m
-                    iw[j] = keep * iw[j] - c * mw[j] + own * w
+                    ii[j] = keep * (keep * ii[j] - 2 * c * im[j]) + c * c * mm[j] + own * own * each
+                    im[j] = keep * im[j] - c * mm[j] + own * m * each
+                    iw[j] = keep * iw[j] - c * mw[j] + own * w * each
             if not is_lost[i]:
                 for j in span(first, reach[i]):
                     risk[j] += m * (1 / (total[j] + m)) * (case - risk[j])
             for j in span(first, reach[i]):
                 total[j] += m
-                mm[j] += m * m
-                mw[j] += m * w
+                mm[j] += m * m * each
+                mw[j] += m * w * each
 
         for j in range(size - 1, -1, -1):
             treated[j] += treated[j + 1]
@@ -107,9 +109,9 @@ def influence_on(
     j: int,
     odds: float,
     influence: Floats,
+    hazard: Floats,
 ) -> None:
-    """Each row's influence at the j-th threshold."""
-    hazard = np.zeros(len(influence))
+    """Each row's influence at the j-th threshold: through F, and in `hazard` through P."""
     for g in range(len(bounds) - 1):
         start, total, risk, treated, everyone = bounds[g], 0.0, 0.0, 0.0, 0.0
         for i in range(bounds[g + 1] - 1, start - 1, -1):
@@ -128,4 +130,4 @@ def influence_on(
             diluted += own * hazard[i]
             survival *= 1 - hazard[i]
             of_risk = is_treated * mass[i] * (own - diluted)
-            influence[i] = by_risk * of_risk + by_share * weight[i] * (is_treated - share)
+            influence[i], hazard[i] = by_risk * of_risk, by_share * weight[i] * (is_treated - share)

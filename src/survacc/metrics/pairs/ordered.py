@@ -10,6 +10,8 @@ import numpy as np
 from survacc.data.cohort import Cohort
 from survacc.data.entries import NO_ENTRIES
 from survacc.data.scores import Scores
+from survacc.errors import InputError
+from survacc.inference.metric import Arguments, is_independent
 from survacc.metrics.pairs.sweeps import sweep_earlier, sweep_later
 from survacc.numerics.arrays import COMPETING, NO_FLOATS, Floats
 from survacc.numerics.sums import add_at, take
@@ -91,6 +93,15 @@ class OrderedPairs:
         surplus = self.surplus_as_first(share)
         self.add_surplus_as_second(share, surplus)
         return surplus
+
+
+def refuse_censoring_model(given: Arguments, verb: str) -> None:
+    if given.censoring is not None and not is_independent(given.censoring):
+        raise InputError(
+            f"In `{verb}`, `censoring` can only be 'independent': the weight of a pair would need "
+            "each member's curve at the other's time. Leave it out to allow for censoring that "
+            "depends on the prediction, or use `auc`."
+        )
 
 
 def against_controls(cohort: Cohort, scores: Scores) -> tuple[Floats, Floats]:

@@ -5,6 +5,8 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
+from survacc.data.censoring.kaplan_meier import NO_BANDS
+from survacc.data.censoring.weights import KaplanMeierCensoring
 from survacc.data.notes import Note
 from survacc.data.scores import Scores
 from survacc.data.times import Numbers, parse_numbers
@@ -17,7 +19,7 @@ from survacc.inference.metric import Arguments, Metric
 from survacc.metrics.auc.estimate import NO_CASE, NO_CONTROL
 from survacc.metrics.levels import Levels
 from survacc.metrics.roc.sweeps import N_TERMS, factor, shares, side_errors
-from survacc.numerics.arrays import Floats, Ints
+from survacc.numerics.arrays import NO_FLOATS, Floats, Ints
 from survacc.numerics.searching import search_each
 from survacc.numerics.statistic import Statistic
 from survacc.numerics.sums import take
@@ -70,16 +72,27 @@ class Roc(Metric):
         shares(levels.bounds, levels.sum(weighting.cases), levels.sum(weighting.controls), values)
         values = values.take(points, axis=1)
         errors: list[Floats | None] = [None] * 4
-        if influence and not cohort.has_clusters:
+        is_known = window.weighting.add_censoring is None
+        if influence and not cohort.has_clusters and (window.has_kaplan_meier or is_known):
             errors = list(_std_errors(window, levels).take(points, axis=1))
         elif influence and self._thresholds is not None:
             cuts = cuts.reshape(cohort.n_groups, -1)
             errors = [_clustered_error(weighting, scores.ranks, cuts, which) for which in range(4)]
 
-        return [
+        found = [
             Estimate(_ROC, "ipcw", Statistic(x), [Note(why, np.isnan(x))], (), error, group, axis)
             for x, error, why in zip(values, errors, _REASONS, strict=True)
         ]
+        if self.original is None:
+            found[0].support, found[1].support = weighting.effective
+            # A predictive value of 0 or 1 rests on those on its side of the threshold.
+            below = np.append(0, levels.sum(weighting.mass).cumsum())
+            low, here, high = (
+                below[x] for x in (levels.bounds[group], points - group, levels.bounds[group + 1])
+            )
+            known = np.add(*weighting.effective)[group] / (high - low)
+            found[2].trials, found[3].trials = (high - here) * known, (here - low) * known
+        return found
 
 
 def _points(
@@ -110,23 +123,14 @@ def _points(
 
 def _std_errors(window: Window, levels: Levels) -> Floats:
     """Of the four shares at every cut, for independent rows."""
-    cohort, weighting = window.cohort, window.weighting
+    cohort, weighting, censoring = window.cohort, window.weighting, window.censoring
     slots = np.append(0, levels.sum(np.sign(weighting.mass)).cumsum()).astype(np.int32)
     terms = np.empty((slots[-1], N_TERMS))
-    at_risk, squares = np.empty((2, cohort.sizes.max() + 1))
-    factor(
-        cohort.bounds,
-        cohort.bounds[:-1] if weighting.add_censoring is None else window.stops,
-        cohort.status,
-        cohort.weight,
-        weighting.mass,
-        window.is_case,
-        levels.of_row,
-        slots.copy(),
-        terms,
-        at_risk,
-        squares,
-    )
+    band = censoring.bands(cohort) if isinstance(censoring, KaplanMeierCensoring) else NO_BANDS
+    stops = cohort.bounds[:-1] if weighting.add_censoring is None else window.stops
+    count = NO_FLOATS if cohort.count is None else cohort.count
+    rows = cohort.status, cohort.weight, count, band, weighting.mass, window.is_case, levels.of_row
+    factor(cohort.bounds, stops, *rows, slots.copy(), terms)
     errors = np.empty((4, len(levels) + cohort.n_groups))
 
     def sweep(side: int) -> None:

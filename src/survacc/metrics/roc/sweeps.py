@@ -3,27 +3,29 @@
 Group g has the distinct predictions `levels[g]:levels[g + 1]` and one cut more. Its cuts are the
 points from `levels[g] + g` on, and the c-th has c of them below it.
 
-A share's influence is linear in the masses e on one side of the cut, so its variance is eᵀKe. With
-rows in order of time and i <= j, what they do to G gives K[i, j] = [i = j] + alpha_i + a_i beta_j:
+A share's influence is linear in the masses e on one side of the cut, so its variance is eᵀKe. Rows
+of different bands have K = 0. Within a band, with rows in order of time and i <= j, what they do
+to G gives K[i, j] = [i = j] / n_i + alpha_i + a_i beta_j:
 
     a_k     = sum over censored c < k of 1 / Y_c - 1 / Y_{c+1}
     h_k     = a_k + [k is censored] / Y_k
-    alpha_i = a_i w_i + sum over k < i of w_k² h_k (h_k - a_i)
-    beta_j  = w_j + sum over k < j of w_k² h_k + a_j sum over k >= j of w_k²
+    alpha_i = a_i w_i / n_i + sum over k < i of q_k h_k (h_k - a_i)
+    beta_j  = w_j / n_j + sum over k < j of q_k h_k + a_j sum over k >= j of q_k
 
-where Y_k is the weight of row k and all after it. As K factors so, a prefix tree over time updates
-eᵀKe in O(log n) whenever the cut passes a row.
+Here Y_k is the weight of row k and all after it, n_k its count, and q_k = w_k² / n_k. As K factors
+so, a prefix tree over time updates eᵀKe in O(log n) whenever the cut passes a row.
 """
 
 import numpy as np
 
+from survacc.data.censoring.kaplan_meier import MAX_BANDS
 from survacc.numerics.arrays import CENSORED, Bools, Floats, Ints
 from survacc.numerics.compiled import inner, kernel, prefetch, span
 
 # The columns of `terms`. A control's mass is stored negated. Rows with no censoring between them
 # share a cell, and `whole` is K times the masses of all rows of the row's own class.
-_MASS, _A, _ALPHA, _BETA, _CELL, _WHOLE = range(6)
-N_TERMS = 6
+_MASS, _A, _ALPHA, _BETA, _CELL, _WHOLE, _BAND, _ITSELF = range(8)
+N_TERMS = 8
 _AHEAD = 6
 
 
@@ -52,54 +54,57 @@ def factor(
     stops: Ints,
     status: Ints,
     weight: Floats,
+    count: Floats,
+    band: Ints,
     mass: Floats,
     is_case: Bools,
     level: Ints,
     slots: Ints,
     terms: Floats,
-    at_risk: Floats,
-    squares: Floats,
 ) -> None:
     """Write each row that has mass into the next free slot of its level, advancing `slots`.
 
-    Censorings count before `stops[g]`. The last two arrays are room to work in, and one longer
-    than the largest group.
+    Censorings count before `stops[g]`. `count` and `band` may be empty.
     """
+    n_bands = MAX_BANDS if len(band) else 1
     for g in range(len(bounds) - 1):
         start, size = bounds[g], bounds[g + 1] - bounds[g]
-        at_risk[size] = squares[size] = 0.0
+        later, state, sums = np.empty((size, 2)), np.zeros((n_bands, 5)), np.zeros((n_bands, 2, 4))
         for k in range(size - 1, -1, -1):
-            at_risk[k] = at_risk[k + 1] + weight[start + k]
-            squares[k] = squares[k + 1] + weight[start + k] ** 2
-        a = first = second = 0.0
-        cell, is_open, low, high = 0, False, len(terms), 0
-        sums = np.zeros((2, 4))
+            b, w = band[start + k] if len(band) else 0, weight[start + k]
+            later[k, 0], later[k, 1] = state[b, 0], state[b, 1]
+            state[b, 0] += w
+            state[b, 1] += w * w / (count[start + k] if len(count) else 1.0)
+        state[:], low, high = 0.0, len(terms), 0
         for k in range(size):
             i = start + k
+            b, each = band[i] if len(band) else 0, 1 / count[i] if len(count) else 1.0
+            a, first, second, cell = state[b, 0], state[b, 1], state[b, 2], state[b, 3]
             w, h, m = weight[i], a, mass[i]
+            square = w * w * each
             if m > 0:
-                alpha, beta = a * w + second - a * first, w + first + a * squares[k]
+                alpha = a * w * each + second - a * first
+                beta = w * each + first + a * (later[k, 1] + square)
                 slot, own = slots[level[i]], 0 if is_case[i] else 1
                 slots[level[i]] += 1
-                low, high, is_open = min(low, slot), max(high, slot + 1), True
-                sums[own, 0] += m * alpha
-                sums[own, 1] += m * a
-                sums[own, 2] += m
-                sums[own, 3] += m * beta
+                low, high, state[b, 4] = min(low, slot), max(high, slot + 1), 1.0
+                sums[b, own, 0] += m * alpha
+                sums[b, own, 1] += m * a
+                sums[b, own, 2] += m
+                sums[b, own, 3] += m * beta
                 terms[slot, _MASS], terms[slot, _CELL] = -m if own else m, cell
                 terms[slot, _A], terms[slot, _ALPHA], terms[slot, _BETA] = a, alpha, beta
-                earlier = sums[own, 0] + sums[own, 1] * beta
-                terms[slot, _WHOLE] = m + earlier - alpha * sums[own, 2] - a * sums[own, 3]
-            elif status[i] == CENSORED and i < stops[g] and k + 1 < size:
-                h += 1 / at_risk[k]
-                a -= w / (at_risk[k] * at_risk[k + 1])
-                cell, is_open = cell + is_open, False
-            first += w * w * h
-            second += w * w * h * h
+                terms[slot, _BAND], terms[slot, _ITSELF] = b, m * (each + alpha + a * beta)
+                earlier = m * each + sums[b, own, 0] + sums[b, own, 1] * beta
+                terms[slot, _WHOLE] = earlier - alpha * sums[b, own, 2] - a * sums[b, own, 3]
+            elif status[i] == CENSORED and i < stops[g] and later[k, 0] > 0:
+                h += 1 / (later[k, 0] + w)
+                state[b, 0] = a - w / ((later[k, 0] + w) * later[k, 0])
+                state[b, 3], state[b, 4] = cell + state[b, 4], 0.0
+            state[b, 1], state[b, 2] = first + square * h, second + square * h * h
         for slot in range(low, high):
-            own = 0 if terms[slot, _MASS] > 0 else 1
-            later = terms[slot, _ALPHA] * sums[own, 2] + terms[slot, _A] * sums[own, 3]
-            terms[slot, _WHOLE] += later
+            of_class = sums[int(terms[slot, _BAND]), 0 if terms[slot, _MASS] > 0 else 1]
+            terms[slot, _WHOLE] += terms[slot, _ALPHA] * of_class[2] + terms[slot, _A] * of_class[3]
 
 
 @kernel
@@ -110,80 +115,87 @@ def side_errors(
 
     Level l has the rows `slots[l]:slots[l + 1]` of `terms`.
     """
+    before, row = np.empty(8), np.empty(4)
     for g in range(len(levels) - 1):
         first, size = levels[g], levels[g + 1] - levels[g]
         everyone = whole = 0.0
-        cells = left = 0
+        left, origins = 0, np.zeros(MAX_BANDS + 1, np.int64)
         for slot in span(slots[first], slots[first + size]):
-            m = max(terms[slot, _MASS] * (1 - 2 * side), 0.0)
+            m, b = max(terms[slot, _MASS] * (1 - 2 * side), 0.0), int(terms[slot, _BAND])
             everyone += m
             left += m > 0
             whole += m * terms[slot, _WHOLE]
-            cells = max(cells, int(terms[slot, _CELL]) + 1)
-        # A node holds the sums of m alpha, m a, m and m beta: of the wanted class, then the other.
-        tree, total, before, row = np.zeros((cells + 1, 8)), np.zeros(8), np.empty(8), np.empty(4)
+            origins[b + 1] = max(origins[b + 1], int(terms[slot, _CELL]) + 2)
+        for b in range(MAX_BANDS):
+            origins[b + 1] += origins[b]
+        # Each band has a tree, whose node 0 is the total. A node holds the sums of m alpha, m a, m
+        # and m beta: of the wanted class, then of the other.
+        tree = np.zeros((origins[-1], 8))
         nodes = tree.reshape(-1)
-        right = wrong = mixed = with_whole = 0.0
+        right = wrong = mixed = with_whole = wanted = others = 0.0
         for passed in range(size + 1):
             point = first + g + (passed if side else size - passed)
-            share, value = total[2] / everyone, total[2] / (total[2] + total[6])
+            share, value = wanted / everyone, wanted / (wanted + others)
             variance = right - 2 * share * with_whole + share**2 * whole if left else 0.0
             of_share[point] = np.sqrt(max(variance, 0.0)) / everyone
             variance = (1 - value) ** 2 * right - 2 * value * (1 - value) * mixed + value**2 * wrong
-            of_value[point] = np.sqrt(max(variance, 0.0)) / (total[2] + total[6])
+            of_value[point] = np.sqrt(max(variance, 0.0)) / (wanted + others)
             if passed == size:
                 break
             level = first + (passed if side else size - 1 - passed)
             for slot in span(slots[level], slots[level + 1]):
-                _fetch(nodes, terms, slot, _AHEAD if side else -_AHEAD)
+                _fetch(nodes, terms, origins, slot, _AHEAD if side else -_AHEAD)
                 m, a = abs(terms[slot, _MASS]), terms[slot, _A]
                 alpha, beta = terms[slot, _ALPHA], terms[slot, _BETA]
-                cell = int(terms[slot, _CELL]) + 1
-                _prefix(tree, cell, before)
+                cell, b = int(terms[slot, _CELL]) + 1, int(terms[slot, _BAND])
+                top = np.uint64(origins[b])
+                _prefix(tree, origins[b], cell, before)
                 with_right = before[0] + beta * before[1]
-                with_right += alpha * (total[2] - before[2]) + a * (total[3] - before[3])
+                with_right += alpha * (tree[top, 2] - before[2]) + a * (tree[top, 3] - before[3])
                 with_wrong = before[4] + beta * before[5]
-                with_wrong += alpha * (total[6] - before[6]) + a * (total[7] - before[7])
-                itself = m * (1 + alpha + a * beta)
+                with_wrong += alpha * (tree[top, 6] - before[6]) + a * (tree[top, 7] - before[7])
                 is_wanted = (terms[slot, _MASS] < 0) == side
                 if is_wanted:
-                    right += m * (2 * with_right + itself)
+                    right += m * (2 * with_right + terms[slot, _ITSELF])
                     mixed += m * with_wrong
                     with_whole += m * terms[slot, _WHOLE]
-                    left -= 1
+                    wanted, left = wanted + m, left - 1
                 else:
-                    wrong += m * (2 * with_wrong + itself)
+                    wrong += m * (2 * with_wrong + terms[slot, _ITSELF])
                     mixed += m * with_right
+                    others += m
                 row[0], row[1], row[2], row[3] = m * alpha, m * a, m, m * beta
-                _add(tree, total, cell, 0 if is_wanted else 4, row)
+                _add(tree, origins[b], origins[b + 1], cell, 0 if is_wanted else 4, row)
 
 
 @inner
-def _fetch(nodes: Floats, terms: Floats, slot: int, ahead: int) -> None:
+def _fetch(nodes: Floats, terms: Floats, origins: Ints, slot: int, ahead: int) -> None:
     """The lowest nodes that `_prefix` and `_add` will visit for a row that comes soon."""
     soon = np.int64(slot) + ahead
-    down = up = int(terms[soon, _CELL]) + 1 if 0 <= soon < len(terms) else 0
-    for _ in range(4):
-        prefetch(nodes, 8 * down)
-        down, up = down & (down - 1), up + (up & -up)
-        prefetch(nodes, 8 * up)
+    if 0 <= soon < len(terms):
+        down = up = int(terms[soon, _CELL]) + 1
+        origin = origins[int(terms[soon, _BAND])]
+        for _ in range(4):
+            prefetch(nodes, 8 * (origin + down))
+            down, up = down & (down - 1), up + (up & -up)
+            prefetch(nodes, 8 * (origin + up))
 
 
 @inner
-def _prefix(tree: Floats, cell: int, sums: Floats) -> None:
+def _prefix(tree: Floats, origin: int, cell: int, sums: Floats) -> None:
     for j in range(8):
         sums[j] = 0.0
     while cell:
         for j in range(8):
-            sums[j] += tree[np.uint64(cell), j]
+            sums[j] += tree[np.uint64(origin + cell), j]
         cell &= cell - 1
 
 
 @inner
-def _add(tree: Floats, total: Floats, cell: int, offset: int, row: Floats) -> None:
+def _add(tree: Floats, origin: int, end: int, cell: int, offset: int, row: Floats) -> None:
     for j in range(4):
-        total[np.uint64(offset + j)] += row[j]
-    while cell < len(tree):
+        tree[np.uint64(origin), np.uint64(offset + j)] += row[j]
+    while origin + cell < end:
         for j in range(4):
-            tree[np.uint64(cell), np.uint64(offset + j)] += row[j]
+            tree[np.uint64(origin + cell), np.uint64(offset + j)] += row[j]
         cell += cell & -cell

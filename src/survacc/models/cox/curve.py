@@ -11,7 +11,7 @@ from survacc.data.callbacks import map_rows
 from survacc.data.checks import as_times
 from survacc.data.cohort import Cohort
 from survacc.data.columns import Column, column, frame_of
-from survacc.data.curves import CurveReader, CurveValues, OwnCurve
+from survacc.data.curves import CurveReader, CurveValues, OwnCurve, marked_as_survival
 from survacc.data.selection import Selection
 from survacc.data.times import ROUND_OFF, Time, round_off, time_expression
 from survacc.models.cox.baseline import Baseline
@@ -44,10 +44,7 @@ class CoxCurve(OwnCurve, Stored, kind="cox_survival"):
             survival = when.map_batches(
                 lambda t: self._of_rows(t.to_frame()), pl.Float64, is_elementwise=True
             )
-        survival = survival.alias("survival")
-        # `risk=` refuses what has this mark. Anything computed from it, such as 1 - S, has none.
-        vars(survival)["is_survival"] = True
-        return survival
+        return marked_as_survival(survival)
 
     @property
     def last_time(self) -> float:

@@ -1,0 +1,189 @@
+"""The default: a censoring curve for each band of the prediction that censoring depends on."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from survacc.data.censoring.dependence import bin_edges, dependence
+from survacc.data.censoring.halving import FEWEST, Halving
+from survacc.data.censoring.kaplan_meier import DEPTH, MAX_BANDS, inverse_in_bands
+from survacc.data.censoring.weights import Censoring, KaplanMeierCensoring
+from survacc.data.cohort import Cohort
+from survacc.data.notes import Note
+from survacc.data.scores import Scores
+from survacc.data.window import Window, find_stops
+from survacc.numerics.arrays import CASE, CONTINUED, Bools, Floats, Ints
+from survacc.numerics.compiled import kernel, span
+from survacc.numerics.sums import tiled
+from survacc.numerics.threads import in_parallel, task_map
+
+_DEPENDS = (
+    "censoring depends on the prediction, and the weights allow for it; "
+    "`censoring='independent'` gives the textbook estimate"
+)
+_NOT_ALLOWED_FOR = (
+    "censoring depends on the prediction, but too few are followed to the end of the window to "
+    "allow for it: shorten the horizon"
+)
+_UNKNOWABLE = (
+    "nobody in a range of the predictions is followed to the end of the window, so their outcomes "
+    "are unknown: shorten the horizon, or pass `censoring='independent'` to assume that they fare "
+    "like the others"
+)
+# A lost share of the cohort is real if it passes both this, and `_LOST_ERRORS` over √n.
+_LOST_SHARE, _LOST_ERRORS = 0.03, 2.5
+# Without a horizon, the bands are those of the window that holds this share of the cases.
+_SHARE_OF_CASES = 0.9
+
+
+class BandChooser:
+    """Tests every horizon of a sample at once, and gives each window its bands."""
+
+    def __init__(
+        self, whole: Window, horizons: Floats, predictions: Sequence[Callable[[], Scores]]
+    ) -> None:
+        """`whole` has the distinct `horizons`, in ascending order."""
+        self._horizons, self._halvings = horizons, dict[int, Halving]()
+        cohort, is_last = whole.cohort.once, None
+        if cohort.entry is not None:
+            # A subject keeps the band of its first prediction, and leaves once, in its last row.
+            is_last = np.flatnonzero(cohort.status != CONTINUED)
+            predictions = [_at_baseline(cohort, each, is_last) for each in predictions]
+            cohort = cohort.changed(entry=None).take(is_last)
+            whole = replace(whole, cohort=cohort.repeated(len(horizons)))
+        self._cohort, self._rows = cohort, is_last
+        self._has_end = whole.has_end
+        self._stops = whole.stops if whole.has_end else _most_cases(cohort)
+        self._stops = self._stops.reshape(len(horizons), -1)
+        self._stops = self._stops - len(cohort) * np.arange(len(horizons))[:, None]
+
+        def test(prediction: Callable[[], Scores]) -> tuple[Scores, Floats]:
+            def binned() -> tuple[Scores, tuple[np.ndarray, Floats]]:
+                return (scores := prediction()), bin_edges(cohort, scores)
+
+            (scores, bins), _ = in_parallel(
+                binned, lambda: cohort.inverse_censoring, rows=len(cohort)
+            )
+            return scores, dependence(cohort, bins[0], bins[1], self._stops, len(predictions))
+
+        scores, ratios = zip(*task_map(test, predictions, rows=len(cohort)), strict=True)
+        self._chosen: Ints | None = None
+        if (is_found := np.fmax.reduce(ratios) > 1).any():
+            is_found &= cohort.n >= 2 * FEWEST
+            # Predictions that rank alike differ in their statistics by round-off alone.
+            self._chosen = np.where(is_found, np.nan_to_num(ratios).round(6).argmax(axis=0), -1)
+            for p in np.unique(self._chosen[is_found]).tolist():
+                self._halvings[p] = Halving.of(cohort, scores[p].ranks)
+
+    @property
+    def has_bands(self) -> bool:
+        return bool(self._halvings)
+
+    def __call__(self, window: Window) -> Window:
+        """The window with bands in the groups where censoring depends on a prediction."""
+        assert self._chosen is not None
+        cohort, once, subjects = window.cohort, window.cohort.once, self._cohort
+        which = self._horizons.searchsorted(window.horizon[:: once.n_groups])
+        if (by_group := self._chosen[which].ravel()).max() < 0:
+            return window
+        chosen, stops = cohort.per_stratum(by_group), self._stops[which].ravel()
+        depths, lost = np.zeros((len(stops), MAX_BANDS), np.uint8), np.zeros(len(stops))
+        followed = cohort.per_stratum(cohort.n) * _share_of_group(cohort)
+        followed /= np.append(subjects.inverse_censoring, 1.0).take(stops)
+        for p, halving in self._halvings.items():
+            depths[chosen == p] = halving.depths(stops)[chosen == p]
+            lost += (chosen == p) * halving.lost_share(stops, followed)
+        has_bands = cohort.pooled(depths[:, 0].astype(np.int64)) > 0
+        lost = cohort.pooled(np.nan_to_num(lost * _share_of_group(cohort)))
+        is_real = lost > np.maximum(_LOST_SHARE, _LOST_ERRORS / np.sqrt(cohort.n))
+        remarks = Note(_DEPENDS, has_bands), Note(_NOT_ALLOWED_FOR, (by_group >= 0) & ~has_bands)
+        leaves = {p: self._of_all_rows(once, each) for p, each in self._halvings.items()}
+        bands = Bands(leaves, chosen, depths, remarks, Note(_UNKNOWABLE, is_real & self._has_end))
+        return replace(window, censoring=bands)
+
+    def _of_all_rows(self, cohort: Cohort, halving: Halving) -> Halving:
+        if self._rows is None:
+            return halving
+        leaf = np.zeros(len(cohort), np.uint8)
+        leaf[self._rows] = halving.leaf
+        return replace(halving, leaf=leaf.take(cohort.run_ends))
+
+
+@dataclass(eq=False)
+class Bands(KaplanMeierCensoring):
+    """A reverse Kaplan-Meier curve for each band. A stratum of depth 0 is one band."""
+
+    halvings: Mapping[int, Halving]  # by prediction
+    chosen: Ints  # for each stratum of the window, the prediction or -1
+    depths: Ints  # by stratum and leaf
+    remarks: tuple[Note, ...] = ()
+    undefined: Note = Censoring.undefined
+
+    def bands(self, cohort: Cohort) -> Ints:
+        band = np.zeros(len(cohort), np.uint8)
+        shifts = DEPTH - self.depths
+        of_leaf = np.arange(MAX_BANDS, dtype=np.uint8) >> shifts << shifts
+        for p, halving in self.halvings.items():
+            _look_up(cohort.bounds, self.chosen == p, of_leaf, halving.leaf, band)
+        return band
+
+    def inverse(self, cohort: Cohort, stops: Ints, band: Ints) -> Floats:
+        inverse = np.empty(len(cohort))
+        inverse_in_bands(cohort.bounds, stops, cohort.status, cohort.weight, band, inverse)
+        return inverse
+
+    def is_banded(self, cohort: Cohort) -> Bools:
+        return cohort.pooled(self.depths[:, 0].astype(np.int64)) > 0
+
+    def take(self, positions: Ints, resample: Window) -> "Bands":
+        once = resample.cohort.once
+        halvings = {p: x.resampled(positions[: len(once)], once) for p, x in self.halvings.items()}
+        depths = self.depths.copy()
+        if resample.has_end:
+            stops = resample.stops - (
+                tiled(once.bounds[:-1] * 0, resample.cohort.repeats, len(once))
+            )
+            for p, halving in halvings.items():
+                own = self.chosen == p
+                depths[own] = np.minimum(depths[own], halving.depths(stops)[own])
+        return replace(self, halvings=halvings, depths=depths)
+
+
+def _share_of_group(cohort: Cohort) -> Floats | float:
+    """Each stratum's share of its group's rows."""
+    return np.diff(cohort.bounds) / cohort.per_stratum(cohort.sizes) if cohort.has_strata else 1.0
+
+
+def _most_cases(cohort: Cohort) -> Ints:
+    """In each stratum, the row after the time by which most of its cases have occurred."""
+    cases = (cohort.status == CASE) * (1.0 if cohort.count is None else cohort.count)
+    so_far = np.append(0, cases.cumsum())
+    before, total = so_far[cohort.bounds[:-1]], np.diff(so_far[cohort.bounds])
+    reached = so_far.searchsorted(before + np.ceil(_SHARE_OF_CASES * total - 1e-9))
+    time = np.append(0.0, cohort.time)[reached.clip(cohort.bounds[:-1], cohort.bounds[1:])]
+    ends = np.where(total > 0, time, -1.0)
+    return find_stops(cohort, ends)[0]
+
+
+def _at_baseline(
+    cohort: Cohort, prediction: Callable[[], Scores], lasts: Ints
+) -> Callable[[], Scores]:
+    def scores() -> Scores:
+        assert cohort.entry is not None
+        firsts = np.flatnonzero(cohort.entry.time == 0)
+        first_of = np.zeros(len(cohort), np.intp)
+        first_of[cohort.run_ends[firsts]] = firsts
+        ranks = prediction().ranks[first_of[lasts]].astype(np.float64)
+        return Scores(lasts.searchsorted(cohort.bounds), False, ranks)
+
+    return scores
+
+
+@kernel
+def _look_up(bounds: Ints, is_chosen: Bools, of_leaf: Ints, leaf: Ints, band: Ints) -> None:
+    for g in range(len(bounds) - 1):
+        if is_chosen[g]:
+            once = np.uint64(bounds[g] - bounds[g] % len(leaf))
+            for i in span(bounds[g], bounds[g + 1]):
+                band[i] = of_leaf[g, leaf[i - once]]

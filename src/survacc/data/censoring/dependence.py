@@ -1,0 +1,186 @@
+"""A score test of whether censoring depends on the rank of a prediction.
+
+Under one censoring curve, the weights in any part of the cohort add up to its size, but for noise.
+The test takes seven bins of the prediction, and looks at how far each falls short. That shortfall
+is the sum of ∫ dM / G, with M the martingale of censoring, so it is a weighted log-rank test. It
+looks for a trend, and for a difference of any shape.
+"""
+
+from functools import lru_cache
+from statistics import NormalDist
+
+import numpy as np
+
+from survacc.data.cohort import Cohort
+from survacc.data.scores import Scores
+from survacc.numerics.arrays import COMPETING, NO_FLOATS, Bools, Floats, Ints
+from survacc.numerics.compiled import kernel, read_only, span
+from survacc.numerics.searching import first_above
+from survacc.numerics.sums import highest
+
+# The chance of a false alarm in a window, by each of the two statistics.
+_LEVEL_OF_TREND, _LEVEL_OF_ANY_SHAPE = 0.007, 0.004
+# The share of subjects beyond each of the three edges on either side, and the bins' normal scores.
+_TAILS = np.array([0.05, 0.2, 0.4])
+_TREND = np.array([-2.06, -1.18, -0.53, 0.0, 0.53, 1.18, 2.06])
+_BINS = 7
+# Once G is small, a few heavy weights drown the signal and break the normal law. So a test ends
+# when this many subjects are expected to be left, and a second one when G has fallen to a quarter.
+_FEWEST_LEFT, _EARLY_INVERSE = 100, 4.0
+
+
+def bin_edges(cohort: Cohort, scores: Scores) -> tuple[np.ndarray, Floats]:
+    """Numbers in the order of the prediction, and per stratum six of their order statistics."""
+    if len(cohort.bounds) == 2 and cohort.count is None and not scores.is_ranked:
+        values, places = scores.as_given, (_TAILS * len(cohort)).astype(np.intp)
+        return read_only(values), np.sort(values)[None, [*places, *~places]]
+    edges, count = np.empty((len(cohort.bounds) - 1, 6)), cohort.count
+    _rank_edges(cohort.bounds, scores.ranks, NO_FLOATS if count is None else count, edges)
+    return scores.ranks, edges
+
+
+def dependence(
+    cohort: Cohort, values: np.ndarray, edges: Floats, stops: Ints, n_tests: int
+) -> Floats:
+    """By horizon and group, the test statistic over its critical value.
+
+    `stops` has a row for each horizon, in ascending order, and a column for each stratum.
+    """
+    weight = cohort.weight if cohort.is_weighted else NO_FLOATS
+    squares = weight * weight if cohort.count is None else weight * weight / cohort.count
+    rows = cohort.status, weight, squares, cohort.inverse_censoring, values
+    sums = np.zeros((len(stops) + 1, cohort.n_groups, _BINS, 4))
+    ratio, is_late = np.empty(sums.shape[:2]), np.zeros((len(stops), cohort.n_groups), np.bool_)
+    group = cohort.per_stratum(np.arange(cohort.n_groups))
+    _add_up(cohort.bounds, group, cohort.n, stops, *rows, edges, sums, is_late)
+    _test(sums.reshape(-1, _BINS, 4), _critical_values(n_tests), ratio.reshape(-1))
+    return np.asarray(np.fmax(ratio[:-1], ratio[-1] * is_late))
+
+
+@lru_cache
+def _critical_values(n_tests: int) -> Floats:
+    """Of the trend, then of chi-square on 1 to 6 degrees of freedom (Wilson and Hilferty)."""
+    trend, z = (
+        -NormalDist().inv_cdf(p / n_tests) for p in (_LEVEL_OF_TREND / 2, _LEVEL_OF_ANY_SHAPE)
+    )
+    freedom = np.arange(1, _BINS)
+    return np.append(
+        trend**2, freedom * (1 - 2 / (9 * freedom) + z * np.sqrt(2 / (9 * freedom))) ** 3
+    )
+
+
+@kernel
+def subjects_below(ranks: Ints, count: Floats) -> Floats:
+    """For each rank, and one more, the number of subjects with a lower one."""
+    below = np.zeros(highest(ranks) + 2)
+    for i in range(len(ranks)):
+        below[np.uint64(ranks[i] + 1)] += count[i] if len(count) else 1.0
+    for rank in range(1, len(below)):
+        below[rank] += below[rank - 1]
+    return below
+
+
+@kernel
+def _rank_edges(bounds: Ints, ranks: Ints, count: Floats, edges: Floats) -> None:
+    for g in range(len(bounds) - 1):
+        own = ranks[bounds[g] : bounds[g + 1]]
+        total, is_untied = float(len(own)), len(count) == 0 and highest(own) + 1 == len(ranks)
+        is_untied = is_untied and own.sum() == len(own) * (len(own) - 1) // 2
+        below = np.empty(0)
+        if not is_untied:
+            below = subjects_below(own, count[bounds[g] : bounds[g + 1]])
+            total = below[-1]
+        for k in range(6):
+            place = np.floor(_TAILS[k % 3] * total)
+            place = place if k < 3 else total - 1 - place
+            edges[g, k] = place if is_untied else first_above(below, 0, len(below), place) - 1
+
+
+@kernel
+def _add_up(
+    bounds: Ints,
+    group: Ints,
+    n: Ints,
+    ends: Ints,
+    status: Ints,
+    weight: Floats,
+    squares: Floats,
+    inverse: Floats,
+    values: np.ndarray,
+    edges: Floats,
+    sums: Floats,
+    is_late: Bools,
+) -> None:
+    """By horizon, group and bin: Σ w r, Σ w h, Σ w² h and Σ w² r². The early test comes last.
+
+    r is 1 less a row's censoring weight. h = 1 / G² - 1 is proportional to the variance of r.
+    """
+    bins, stops = np.empty(len(values), np.uint8), np.empty(len(sums), np.int64)
+    inside, outside = np.empty((_BINS, 4)), np.empty((_BINS, 2))
+    for s in range(len(bounds) - 1):
+        start, end = bounds[s], bounds[s + 1]
+        early = first_above(inverse, start, end, _EARLY_INVERSE)
+        last, place = first_above(inverse, early, end, n[group[s]] / _FEWEST_LEFT), 0
+        for k in range(len(ends)):
+            is_late[k, group[s]] |= ends[k, s] > early
+            place += ends[k, s] <= early
+            stops[k + (ends[k, s] > early)] = min(ends[k, s], last)
+        stops[place] = early
+        a, b, c = edges[s, 0], edges[s, 1], edges[s, 2]
+        d, e, f = edges[s, 3], edges[s, 4], edges[s, 5]
+        # A value that equals an edge goes outward, so that the bins of -x mirror those of x.
+        for i in span(start, end):
+            x = values[i]
+            bins[i] = 3 - (x <= a) - (x <= b) - (x <= c) + (x >= d) + (x >= e) + (x >= f)
+        inside[:], outside[:], row = 0.0, 0.0, start
+        for k in range(len(stops)):
+            for i in span(row, stops[k]):
+                w, square = (weight[i], squares[i]) if len(weight) else (1.0, 1.0)
+                r, h, j = 1 - inverse[i] * (status[i] <= COMPETING), inverse[i] ** 2 - 1, bins[i]
+                inside[j, 0], inside[j, 1] = inside[j, 0] + w * r, inside[j, 1] + w * h
+                inside[j, 2] += square * h
+                inside[j, 3] += square * r * r
+            row = stops[k]
+            for j in range(_BINS):
+                for column in range(4):
+                    sums[-1 if k == place else k - (k > place), group[s], j, column] += inside[
+                        j, column
+                    ]
+        row = end
+        for k in range(len(stops) - 1, -1, -1):
+            for i in span(stops[k], row):
+                outside[bins[i], 0] += weight[i] if len(weight) else 1.0
+                outside[bins[i], 1] += squares[i] if len(weight) else 1.0
+            row = stops[k]
+            at_end = inverse[row] if row < end else 1.0
+            r, h = 1 - at_end, at_end**2 - 1
+            for j in range(_BINS):
+                own = sums[-1 if k == place else k - (k > place), group[s], j]
+                w, square = outside[j, 0], outside[j, 1]
+                own[0], own[1] = own[0] + w * r, own[1] + w * h
+                own[2], own[3] = own[2] + square * h, own[3] + square * r * r
+
+
+@kernel
+def _test(sums: Floats, critical: Floats, ratio: Floats) -> None:
+    for k in range(len(sums)):
+        total = expected = model = observed = centre = 0.0
+        for j in range(_BINS):
+            total, expected = total + sums[k, j, 0], expected + sums[k, j, 1]
+            model, observed = model + sums[k, j, 2], observed + sums[k, j, 3]
+            centre += _TREND[j] * sums[k, j, 1]
+        trend = of_trend = squares = cross = own = 0.0
+        filled = 0
+        for j in range(_BINS):
+            if sums[k, j, 2] > 0:
+                # The shortfalls add up to 0, except past the end of follow-up.
+                shortfall = sums[k, j, 0] - total * sums[k, j, 1] / expected
+                variance, contrast = sums[k, j, 2] * observed / model, _TREND[j] - centre / expected
+                trend, of_trend = trend + contrast * shortfall, of_trend + contrast**2 * variance
+                squares += shortfall**2 / variance
+                cross += shortfall * sums[k, j, 1] / variance
+                own, filled = own + sums[k, j, 1] ** 2 / variance, filled + 1
+        ratio[k] = 0.0
+        if filled > 1:
+            any_shape = (squares - cross**2 / own) / critical[filled - 1]
+            ratio[k] = max(trend**2 / of_trend / critical[0], any_shape)

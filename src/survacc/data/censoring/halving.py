@@ -1,0 +1,163 @@
+"""The bands of one prediction: the cohort is halved at its median, and each half again.
+
+The halves form a binary tree, whose nodes are numbered as in a heap. Every window uses the same
+tree, and goes down as far as its weights allow. A band is named by its first leaf.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from survacc.data.censoring.dependence import subjects_below
+from survacc.data.censoring.kaplan_meier import DEPTH, MAX_BANDS
+from survacc.data.cohort import Cohort
+from survacc.numerics.arrays import CENSORED, CONTINUED, NO_FLOATS, Floats, Ints
+from survacc.numerics.compiled import kernel, span
+from survacc.numerics.searching import first_above
+
+# A band has at least this many subjects, and at least the square root of their number.
+FEWEST = 20
+# Nobody may carry more than this share of a band's weight.
+_LARGEST_SHARE = 0.2
+# A part of the cohort that nobody stands for is put down to chance if fewer than this many of its
+# members were expected to be followed to the end.
+_EXPECTED_FOLLOWED = 3.0
+_NODES = 2 * MAX_BANDS
+
+
+@dataclass(eq=False)
+class Halving:
+    leaf: Ints  # of each row
+    usable_until: Ints  # by stratum and node, the last stop at which the node may be a band
+    last_rows: Ints  # by stratum and node
+    lost: Floats  # by stratum and node, the share of the stratum that is lost after the last row
+
+    @classmethod
+    def of(cls, cohort: Cohort, ranks: Ints) -> "Halving":
+        leaf, count = np.empty(len(cohort), np.uint8), cohort.count
+        count = NO_FLOATS if count is None else count
+        _find_leaves(cohort.bounds, ranks, cohort.time, count, leaf)
+        return cls._measured(cohort, leaf, count, _LARGEST_SHARE)
+
+    @classmethod
+    def _measured(cls, cohort: Cohort, leaf: Ints, count: Floats, largest: float) -> "Halving":
+        shape = len(cohort.bounds) - 1, _NODES
+        found = np.empty(shape, np.int64), np.empty(shape, np.int64), np.empty(shape)
+        _measure(cohort.bounds, cohort.status, cohort.weight, count, leaf, largest, *found)
+        return cls(leaf, *found)
+
+    def resampled(self, kept: Ints, cohort: Cohort) -> "Halving":
+        """A resample keeps its bands, and merges only those that would lose weight."""
+        return self._measured(cohort, self.leaf[kept], NO_FLOATS, largest=2.0)
+
+    def depths(self, stops: Ints) -> Ints:
+        """For each repeat of each stratum, and each leaf: how deep in the tree its band lies."""
+        depths = np.empty((len(stops), MAX_BANDS), np.uint8)
+        _find_depths(self.usable_until, stops, depths)
+        return depths
+
+    def lost_share(self, stops: Ints, followed: Floats) -> Floats:
+        """The share of each stratum that resembles nobody who is followed to the end.
+
+        `followed` is how many subjects would be, if nobody had an event.
+        """
+        strata = np.arange(len(stops)) % len(self.lost)
+        lost = self.lost[strata] * (self.last_rows[strata] < stops[:, None])
+        lost *= lost * followed[:, None] >= _EXPECTED_FOLLOWED
+        by_depth: Floats = np.add.reduceat(lost, 2 ** np.arange(DEPTH + 1), axis=1).max(axis=1)
+        return by_depth
+
+
+@kernel
+def _find_leaves(bounds: Ints, ranks: Ints, time: Floats, count: Floats, leaf: Ints) -> None:
+    cuts = np.empty(MAX_BANDS + 1, np.int64)
+    for g in range(len(bounds) - 1):
+        rows = slice(bounds[g], bounds[g + 1])
+        own, times, counts = ranks[rows], time[rows], count[rows]
+        below = subjects_below(own, counts)
+        # The middle subject joins the half with the longer times, whichever way the score points.
+        drift = 0.0
+        for i in range(len(own)):
+            above_middle = below[own[i]] + below[own[i] + 1] - below[-1]
+            drift += times[i] * above_middle * (counts[i] if len(counts) else 1.0)
+        fewest, width = max(FEWEST, np.sqrt(below[-1])), MAX_BANDS
+        cuts[0], cuts[MAX_BANDS] = 0, len(below) - 1
+        while width > 1:
+            for first in range(0, MAX_BANDS, width):
+                low, high = cuts[first], cuts[first + width]
+                middle = (below[low] + below[high]) / 2
+                cut = min(first_above(below, low, high + 1, middle), high)
+                excess = below[cut] + below[max(cut - 1, low)] - 2 * middle
+                cut -= cut > low and (excess > 0 or (excess == 0 and drift > 0))
+                is_large = min(below[cut] - below[low], below[high] - below[cut]) >= fewest
+                cuts[first + width // 2] = cut if is_large else high
+            width //= 2
+        of_rank = np.empty(len(below), np.uint8)
+        for k in range(MAX_BANDS):
+            of_rank[cuts[k] : cuts[k + 1]] = k
+        for i in range(len(own)):
+            leaf[bounds[g] + i] = of_rank[np.uint64(own[i])]
+
+
+@kernel
+def _measure(
+    bounds: Ints,
+    status: Ints,
+    weight: Floats,
+    count: Floats,
+    leaf: Ints,
+    largest: float,
+    usable_until: Ints,
+    last_rows: Ints,
+    lost: Floats,
+) -> None:
+    """Follow each node's own censoring curve until someone's weight passes the `largest` share."""
+    at_risk, room, inverse = np.empty(_NODES), np.empty(_NODES), np.empty(_NODES)
+    heaviest = np.empty(_NODES)
+    for g in range(len(bounds) - 1):
+        until, last = usable_until[g], last_rows[g]
+        at_risk[:], heaviest[:], inverse[:], last[:], lost[g] = 0.0, 0.0, 1.0, -1, 0.0
+        for row in range(bounds[g], bounds[g + 1]):
+            if status[row] != CONTINUED:
+                node = MAX_BANDS + leaf[row]
+                at_risk[node], last[node] = at_risk[node] + weight[row], row
+                heaviest[node] = max(
+                    heaviest[node], weight[row] / (count[row] if len(count) else 1)
+                )
+        for node in range(MAX_BANDS - 1, 0, -1):
+            at_risk[node] = at_risk[2 * node] + at_risk[2 * node + 1]
+            heaviest[node] = max(heaviest[2 * node], heaviest[2 * node + 1])
+            last[node] = max(last[2 * node], last[2 * node + 1])
+        total = at_risk[1]
+        for node in range(_NODES):
+            room[node] = (1 + 1e-9) * largest * at_risk[node] / heaviest[node]
+            until[node] = bounds[g + 1] if room[node] >= 1 else -1
+        for i in span(bounds[g], bounds[g + 1]):
+            w, place = weight[i], np.uint64(MAX_BANDS + leaf[i])
+            if status[i] < CENSORED:
+                for depth in span(0, DEPTH + 1):
+                    at_risk[place >> depth] -= w
+            elif status[i] == CENSORED:
+                for depth in span(0, DEPTH + 1):
+                    own = place >> depth
+                    at_risk[own] -= w
+                    is_last = last[own] == np.int64(i)
+                    if is_last:
+                        lost[g, own] = w * inverse[own] / total
+                    inverse[own] *= 1 + w / at_risk[own]
+                    if is_last or not 0 < inverse[own] <= room[own]:
+                        until[own] = min(until[own], np.int64(i))
+
+
+@kernel
+def _find_depths(usable_until: Ints, stops: Ints, depths: Ints) -> None:
+    for k in range(len(stops)):
+        until = usable_until[k % len(usable_until)]
+        for leaf in range(MAX_BANDS):
+            depth = 0
+            while depth < DEPTH:
+                left = ((MAX_BANDS + leaf) >> (DEPTH - depth - 1)) & ~1
+                if min(until[left], until[left + 1]) < stops[k]:
+                    break
+                depth += 1
+            depths[k, leaf] = depth
