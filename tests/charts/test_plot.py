@@ -320,7 +320,7 @@ class TestEstimates:
     def test_metrics_over_time_have_a_panel_each_and_colours_by_prediction(self):
         result = COHORT.survacc.calibration(**results()["auc"][0], confidence=None)
         chart = result.survacc.plot()
-        assert len(chart.concat) == 8
+        assert len(chart.concat) == 11
         assert set(lines(chart)["label"]) == {"eta", "noisy"}
 
     def test_net_benefit_at_one_threshold_is_a_forest_plot(self):

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 import validation_oracle
 from cohorts import COHORT
+from scipy.optimize import brentq
 from scipy.stats import binomtest, norm
 from scipy.stats import t as student
 
@@ -32,8 +33,14 @@ def by_metric(result, column="estimate"):
 
 def test_by_hand(run):
     result = run(TWO_GROUPS, lambda frame: frame.survacc.calibration(risk="p", horizon=5))
+    # With hazards k h, the scores of the cases and of the controls cancel.
+    low, high = -math.log(0.8), -math.log(0.5)
+    k = brentq(
+        lambda k: low * (1 / math.expm1(k * low) - 3) + high * (3 / math.expm1(k * high) - 1), 1, 9
+    )
     assert by_metric(result) == pytest.approx(
         {
+            **{"intercept": math.log(k), "observed": 0.5, "expected": 0.35},
             "observed_expected": 0.5 / 0.35,
             "slope": (cloglog(0.75) - cloglog(0.25)) / (cloglog(0.5) - cloglog(0.2)),
             **{"ici": 0.15, "e50": 0.15, "e90": 0.25, "emax": 0.25},
@@ -56,7 +63,7 @@ def test_equals_glm():
     found = COHORT.survacc.calibration(risk="p", horizon=0.6)["estimate"].to_list()
     distances = [0.015403879215, 0.014804149015, 0.029045966855, 0.029897675179]
     expected = [1.0285692457, 0.98277284591, *distances, 0.16427388659]
-    assert found[:6] + found[7:] == pytest.approx(expected, abs=1e-8)
+    assert found[:6] + found[7:8] == pytest.approx(expected, abs=1e-8)
 
 
 def test_equals_coxph():
@@ -136,7 +143,8 @@ def test_certain_predictions_that_failed_have_a_curve_and_no_slope():
 
 def test_perfect_predictions():
     found = by_metric(TWO_GROUPS.survacc.calibration(risk="event", horizon=5))
-    assert found == dict.fromkeys(found, 0) | {"observed_expected": 1, "slope": None}
+    others = {"observed_expected": 1, "observed": 0.5, "expected": 0.5}
+    assert found == dict.fromkeys(found, 0) | others | {"slope": None, "intercept": None}
 
 
 @pytest.mark.parametrize("method", ["ipcw", "cox"])
@@ -152,7 +160,7 @@ def test_constant_predictions_have_no_slope(method, risks):
 @pytest.mark.parametrize("method", ["ipcw", "cox"])
 def test_separation_is_named(method):
     result = TWO_GROUPS.survacc.calibration(risk=0.9 / pl.col("time"), horizon=5, method=method)
-    assert result["estimate"].is_null().to_list() == [False] + [True] * 7
+    assert result["estimate"].is_null().to_list() == [False] + [True] * 7 + [False] * 3
     assert "no finite fit" in result["note"][1]
 
 

@@ -100,7 +100,7 @@ def test_an_empty_frame_and_a_curve_that_stops_short(verb):
     assert verb(COHORT.clear(), by="site", **WINDOW).is_empty()
     short = survacc.curve([pl.col("p")], times=[0.2])
     result = verb(COHORT, survival=short, horizon=0.6).filter(prediction="survival")
-    assert 1 <= len(result) <= 8
+    assert 1 <= len(result) <= 11
     assert result["note"].str.contains("last time of the curve").all(ignore_nulls=False)
 
 

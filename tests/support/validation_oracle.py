@@ -12,7 +12,7 @@ import oracle
 SHARES = ("sensitivity", "specificity", "ppv", "npv")
 CALIBRATION = (
     *("observed_expected", "slope", "ici", "e50", "e90", "emax"),
-    *("miscalibration", "refinement"),
+    *("miscalibration", "refinement", "intercept", "observed", "expected"),
 )
 
 
@@ -110,11 +110,11 @@ def _newton(derivatives, size):
     return None
 
 
-def _binomial(window, subjects, design):
+def _binomial(window, subjects, design, offset):
     cases, controls = np.array([window.shares(subject) for subject in subjects]).T
 
     def derivatives(coefficients):
-        hazard = np.exp(design @ coefficients)
+        hazard = np.exp(offset + design @ coefficients)
         odds = np.exp(-hazard) / -np.expm1(-hazard)
         slope = cases * hazard * odds - controls * hazard
         bend = cases * hazard**2 * odds * (1 + odds) - slope
@@ -123,7 +123,7 @@ def _binomial(window, subjects, design):
     return _newton(derivatives, design.shape[1])
 
 
-def _cox(window, subjects, design):
+def _cox(window, subjects, design, offset):
     """Efron's partial likelihood, with the log of its baseline hazard as the intercept."""
     x = design[:, 1:]
     time, weight = np.array([s.time for s in subjects]), np.array([s.weight for s in subjects])
@@ -134,7 +134,7 @@ def _cox(window, subjects, design):
             tied = is_case & (time == moment)
             for gone in range(tied.sum()):
                 present = (time >= moment) - tied * gone / tied.sum()
-                yield weight[tied].mean(), present * weight * np.exp(x @ slopes)
+                yield weight[tied].mean(), present * weight * np.exp(offset + x @ slopes)
 
     def derivatives(slopes):
         gradient, information = x.T @ (weight * is_case), 0
@@ -166,7 +166,7 @@ class Regression:
         design = self._design(x)
         self.terms = min(most, np.linalg.matrix_rank(design[counts], tol=1e-8))
         fit = _cox if method == "cox" else _binomial
-        self.coefficients = fit(window, subjects, design[:, : self.terms])
+        self.coefficients = fit(window, subjects, design[:, : self.terms], x * (most == 1))
 
     def _design(self, x):
         return np.column_stack([np.ones(len(x)), x, _bending_term(x, self.knots)])
@@ -193,14 +193,15 @@ def calibration_curve(rows, horizon, at, method="ipcw", **options):
 
 
 def calibration(rows, horizon, method="ipcw", **options):
-    """The eight metrics by name."""
+    """The metrics by name."""
     window, found = oracle.Window(rows, horizon, **options), dict.fromkeys(CALIBRATION)
     if not window.is_followed:
         return found
     risks = [window.predicted_risk(subject) for subject in window.cohort]
     weights = np.array([subject.weight for subject in window.cohort])
     expected = weights @ risks / weights.sum()
-    found["observed_expected"] = _ratio(_observed_risk(window, window.cohort), expected)
+    found["observed"], found["expected"] = _observed_risk(window, window.cohort), expected
+    found["observed_expected"] = _ratio(found["observed"], expected)
 
     line = Regression(window, method, 2)
     is_contradicted = any(
@@ -209,6 +210,8 @@ def calibration(rows, horizon, method="ipcw", **options):
     )
     if line.coefficients is not None and line.terms == 2 and not is_contradicted:
         found["slope"] = line.coefficients[1]
+    if (shift := Regression(window, method, 1).coefficients) is not None and not is_contradicted:
+        found["intercept"] = shift[0]
 
     curve = Regression(window, method, 3)
     if curve.coefficients is not None or not curve.is_needed:

@@ -45,6 +45,8 @@ def calibration(
     - `ici`, `e50`, `e90`, `emax`: how far `calibration_curve` lies from the predictions: on
       average, for the median subject, at the 90th percentile, and at worst.
     - `miscalibration`, `refinement`: the Brier score that the curve would remove, and the rest.
+    - `intercept`: what must be added to log(-log(1 - risk)), with the slope held at 1.
+    - `observed`, `expected`: the two parts of the first row.
 
     Parameters
     ----------

@@ -69,12 +69,13 @@ def fit(
     for g in range(len(bounds) - 1):
         start, stop, b = bounds[g], bounds[g + 1], coefficients[g]
         rows = z[start:stop], s[start:stop], mass[start:stop], is_case[start:stop]
-        b[:] = 0.0
+        b[:], held = 0.0, b[1]
+        b[1] = held
         if stop - start >= _THIN_FROM and not _climb(*rows, _THINNING, terms[g], b, inverse[g]):
-            b[:] = 0.0
+            b[:], b[1] = 0.0, held
         is_found = _climb(*rows, 1, terms[g], b, inverse[g])
         if not is_found and stop - start >= _THIN_FROM:
-            b[:] = 0.0
+            b[:], b[1] = 0.0, held
             is_found = _climb(*rows, 1, terms[g], b, inverse[g])
         if not is_found:
             b[:] = np.nan

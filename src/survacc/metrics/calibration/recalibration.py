@@ -111,18 +111,26 @@ class Recalibration:
         """The line's slope, why it is undefined, and remarks."""
         line, cohort = self.line(), self.cohort
         influence = line.influence_of_term(1) if self.influence else None
-        wrong = f"no slope, as {_CERTAIN} proved wrong: clip them, as in `.clip(0.001, 0.999)`"
-        undefined = [
-            *(
-                Note(wrong, abs(x.value - risk) > 0)
-                for risk, x in self.observed_where_certain.items()
-            ),
-            Note(f"no slope, as there are only {_CERTAIN}", ~self.has_regular),
-            Note("no slope, as the predictions do not vary", line.terms == 1),
-            *line.undefined,
-        ]
-        remarks = [Note(f"{_CERTAIN} came true and are left out", self._has_certain)]
+        undefined, remarks = self._certain_notes("slope")
+        undefined += [Note("no slope, as the predictions do not vary", line.terms == 1)]
+        undefined += line.undefined
         return Statistic(line.coefficients[:, 1], influence, cohort.sizes), undefined, remarks
+
+    def intercept(self) -> tuple[Statistic, list[Note], list[Note]]:
+        """What must be added to x, why that is undefined, and remarks."""
+        fit = self._fit(self.window, self.z, self.s, self.is_regular, 1, self.influence)
+        influence = fit.influence_of_term(0) if self.influence else None
+        value = fit.coefficients[:, 0] - self._knots[:, 1]
+        undefined, remarks = self._certain_notes("intercept")
+        return Statistic(value, influence, self.cohort.sizes), undefined + fit.undefined, remarks
+
+    def _certain_notes(self, name: str) -> tuple[list[Note], list[Note]]:
+        wrong = f"no {name}, as {_CERTAIN} proved wrong: clip them, as in `.clip(0.001, 0.999)`"
+        undefined = [
+            Note(wrong, abs(x.value - risk) > 0) for risk, x in self.observed_where_certain.items()
+        ]
+        undefined.append(Note(f"no {name}, as there are only {_CERTAIN}", ~self.has_regular))
+        return undefined, [Note(f"{_CERTAIN} came true and are left out", self._has_certain)]
 
     def curve_notes(self) -> tuple[list[Note], list[Note]]:
         """Why each group's curve is undefined, and remarks."""

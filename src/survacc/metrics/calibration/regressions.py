@@ -10,6 +10,7 @@ from survacc.data.notes import Note
 from survacc.data.window import Window
 from survacc.errors import FitError
 from survacc.metrics.calibration.cloglog import count_terms, fit
+from survacc.models.cox.likelihood import PartialLikelihood
 from survacc.models.cox.newton import maximise
 from survacc.numerics.arrays import CASE, CENSORED, Bools, Floats, Ints
 from survacc.numerics.linear_algebra import dot
@@ -42,7 +43,8 @@ def fit_binomial(
     cohort, weighting = window.cohort, window.weighting
     mass = weighting.mass * is_used
     terms = _count_terms(cohort, z, s, mass, most)
-    coefficients, inverse = np.empty((cohort.n_groups, 3)), np.zeros((cohort.n_groups, 3, 3))
+    coefficients, inverse = np.zeros((cohort.n_groups, 3)), np.zeros((cohort.n_groups, 3, 3))
+    coefficients[:, 1] = most == 1  # an intercept alone holds the slope at 1
     residual = np.zeros(len(cohort) if influence else 0)
     is_case = window.is_case
 
@@ -92,20 +94,23 @@ def fit_cox(
             cohort.weight[rows],
             cohort.axis,
         )
-        try:
-            found = maximise(
-                matrix[start:stop, : size - 1], used, "zs"[: size - 1], efron=True, penalty=0
-            )
-        except FitError:
-            continue
-        likelihood, slopes = found.likelihood, found.coefficients
+        if most == 1:
+            likelihood = PartialLikelihood(matrix[start:stop, :1], used, efron=True)
+            slopes, inverse, size = np.ones(1), np.zeros((1, 1)), 2
+        else:
+            try:
+                likelihood, slopes, _, _, inverse = maximise(
+                    matrix[start:stop, : size - 1], used, "zs"[: size - 1], efron=True, penalty=0
+                )
+            except FitError:
+                continue
         likelihood.value(slopes)
         likelihood.point()
         hazard = likelihood.cumulative_hazard()[-1]
         coefficients[g] = np.log(hazard) - (likelihood.centre * slopes).sum(), 0, 0
         coefficients[g, 1:size] = slopes
         if influence:
-            of_slopes = dot(found.inverse, likelihood.scores(None).T)
+            of_slopes = dot(inverse, likelihood.scores(None).T)
             direct, by_slopes = likelihood.hazard_derivatives()
             by_slopes = by_slopes / hazard - likelihood.centre
             of_terms[0, rows] = direct / hazard + (of_slopes * by_slopes).sum(axis=1)

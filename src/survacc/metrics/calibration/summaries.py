@@ -30,6 +30,9 @@ _ICI = measure("ici", "ICI", guide=0, limits=(0, 1))
 _DISTANCES = [measure(name.lower(), name, guide=0) for name in ("E50", "E90", "Emax")]
 _MISCALIBRATION = measure("miscalibration", "Miscalibration", guide=0)
 _REFINEMENT = measure("refinement", "Refinement", "logit")
+_INTERCEPT = measure("intercept", "Calibration intercept", guide=0)
+_OBSERVED = measure("observed", "Observed risk", "cloglog")
+_EXPECTED = measure("expected", "Expected risk", "cloglog")
 
 
 class Calibration(CalibrationMetric):
@@ -40,7 +43,8 @@ class Calibration(CalibrationMetric):
         """The measures in their order, each computed when it is asked for."""
         cohort, weighting, method = window.cohort, window.weighting, self.method
         expected = plain_mean(cohort, scores.risk, influence)
-        ratio = window.observed_risk(influence) / expected
+        observed = window.observed_risk(influence)
+        ratio = observed / expected
         yield Estimate(
             _RATIO, method, ratio, [Note("every predicted risk is 0", expected.value == 0)]
         )
@@ -69,6 +73,9 @@ class Calibration(CalibrationMetric):
         # percentiles.
         yield Estimate(_MISCALIBRATION, method, brier - refined, *notes, is_distance=not influence)
         yield Estimate(_REFINEMENT, method, refined, *notes)
+        yield Estimate(_INTERCEPT, method, *fit.intercept())
+        yield Estimate(_OBSERVED, method, observed)
+        yield Estimate(_EXPECTED, method, expected)
 
 
 def _upper_quantiles(fit: Recalibration, distance: Floats) -> tuple[Floats, Floats, Floats]:
