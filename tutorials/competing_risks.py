@@ -36,12 +36,11 @@ def load():
 
 def predict(train, test):
     """Two risks of progression by the horizon."""
-    free, alive = (train.survacc.cox(FORMULA, event=pl.col("status") == k).survival for k in (1, 2))
-    # To progress in some year, one must still be alive in the middle of it.
-    yearly = [(free(year) - free(year + 1)) * alive(year + 0.5) for year in range(HORIZON)]
+    every_cause = train.survacc.cox(FORMULA, **PROGRESSION)
+    one_cause = train.survacc.cox(FORMULA, event=pl.col("status") == 1)
     return test.with_columns(
-        pl.sum_horizontal(yearly).alias("deaths compete"),
-        (1 - free(HORIZON)).alias("deaths censored"),
+        every_cause.incidence(HORIZON).alias("deaths compete"),
+        (1 - one_cause.survival(HORIZON)).alias("deaths censored"),
     )
 
 

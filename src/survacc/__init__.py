@@ -20,6 +20,7 @@ from survacc.api.verbs.cox import cox
 from survacc.api.verbs.cross_predict import cross_predict
 from survacc.api.verbs.curve import curve
 from survacc.api.verbs.evaluate import evaluate
+from survacc.api.verbs.fine_gray import fine_gray
 from survacc.api.verbs.incident_auc import incident_auc
 from survacc.api.verbs.joint_model import joint_model
 from survacc.api.verbs.landmark import landmark
@@ -27,23 +28,27 @@ from survacc.api.verbs.net_benefit import net_benefit
 from survacc.api.verbs.pairs import pairs
 from survacc.api.verbs.plot import plot
 from survacc.api.verbs.prediction_error import prediction_error
+from survacc.api.verbs.published import published
 from survacc.api.verbs.risk_sets import risk_sets
 from survacc.api.verbs.roc import roc
 from survacc.api.verbs.row_wise import at_risk, censoring_weight, kaplan_meier, risk_set_size
 from survacc.api.verbs.smooth_survival import smooth_survival
 from survacc.api.verbs.with_risk_score import with_risk_score
 from survacc.errors import FitError, InputError
-from survacc.models.cox.model import CoxModel
+from survacc.models.cox.model import CoxModel, FineGrayModel
 from survacc.models.joint.model import JointModel
+from survacc.models.published import PublishedModel
 from survacc.models.storage.stored import _restore, load  # noqa: F401  (pickles name `_restore`)
 
 __version__ = "0.2.0"
 
 __all__ = [
     "CoxModel",
+    "FineGrayModel",
     "FitError",
     "InputError",
     "JointModel",
+    "PublishedModel",
     "at_risk",
     "auc",
     "auc_components",
@@ -56,6 +61,7 @@ __all__ = [
     "cross_predict",
     "curve",
     "evaluate",
+    "fine_gray",
     "incident_auc",
     "joint_model",
     "kaplan_meier",
@@ -65,6 +71,7 @@ __all__ = [
     "pairs",
     "plot",
     "prediction_error",
+    "published",
     "risk_set_size",
     "risk_sets",
     "roc",

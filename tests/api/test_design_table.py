@@ -33,6 +33,7 @@ REASONS = {
     "15": "no bearing",
     "16": "estimates",
     "17": "`at`|final outcome",
+    "18": "everyone from time 0",
 }
 CELLS = [(*row, design) for row in TABLE for design in DESIGNS]
 SCALARS = [row for row in TABLE if row[0] in ("auc", "concordance", "prediction_error")]

@@ -36,6 +36,13 @@ def test_summary():
     assert quick.coefficients.select("std_error", "conf_low", "p_value").row(0) == (None,) * 3
 
 
+def test_the_printed_coefficients_show_both_intervals_whole():
+    table = COHORT.survacc.cox("x1 + x2").coefficients
+    assert_allclose(table[:, -3:], np.exp(table["estimate", "conf_low", "conf_high"].to_numpy()))
+    with pl.Config(tbl_width_chars=200):
+        assert [name for name in table.columns if name not in str(table)] == ["std_error"]
+
+
 def test_intervals_and_p_values_are_walds():
     row = COHORT.survacc.cox("site", confidence=0.5).coefficients.row(0, named=True)
     assert row["conf_high"] - row["estimate"] == pytest.approx(0.67448975 * row["std_error"])

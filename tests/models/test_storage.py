@@ -14,13 +14,14 @@ from pathlib import Path
 import polars as pl
 import pytest
 from paths import ROOT
-from stored_models import COHORT, RECIPES, STORED, answers
+from stored_models import COHORT, LATER_RECIPES, RECIPES, STORED, answers
 
 import survacc
 from survacc import InputError
 from survacc.models.storage.values import decode, encode
 
 RELEASED = json.loads((STORED / "answers.json").read_text("utf-8"))
+RELEASED |= json.loads((STORED / "later_answers.json").read_text("utf-8"))
 X, TEXT = pl.col("x1"), pl.col("site")
 
 
@@ -33,7 +34,8 @@ def assert_as_released(name, model):
         key: [pytest.approx(v, rel=1e-9, abs=1e-12) if type(v) is float else v for v in values]
         for key, values in RELEASED[name].items()
     }
-    assert answers(name, model) == expected
+    found = answers(name, model)
+    assert {key: found[key] for key in expected} == expected
 
 
 def saved_and_loaded(model, folder):
@@ -48,7 +50,7 @@ def test_a_pickle_of_the_first_release_opens_whole_and_can_be_stored_again(name,
         assert_as_released(name, each)
 
 
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", RECIPES | LATER_RECIPES)
 def test_format_1_opens_whole(name):
     assert_as_released(name, survacc.load(STORED / "format_1" / f"{name}.json"))
 
@@ -58,9 +60,9 @@ def test_a_pickle_of_format_1_opens_whole(name):
     assert_as_released(name, pickle.loads((STORED / "format_1" / f"{name}.pickle").read_bytes()))
 
 
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", RECIPES | LATER_RECIPES)
 def test_storing_changes_no_bit_and_names_no_class(name, tmp_path):
-    model = RECIPES[name]()
+    model = (RECIPES | LATER_RECIPES)[name]()
     pickled = pickle.dumps(model, protocol=2)
     for stored in (saved_and_loaded(model, tmp_path), pickle.loads(pickled), copy.deepcopy(model)):
         assert (str(stored), answers(name, stored)) == (str(model), answers(name, model))

@@ -11,7 +11,7 @@ import oracle
 import polars as pl
 import pytest
 import validation_oracle
-from cox_oracle import by_definition
+from cox_oracle import by_definition, fine_gray
 from numpy.testing import assert_allclose
 from strategies import SURVIVAL
 from studies import HORIZON, LANDMARK
@@ -273,6 +273,14 @@ def _check_cox(study, ties, model, errors):
     return True
 
 
+def _check_fine_gray(study, method, model, errors):
+    frame = _for_cox(study).with_columns(status=study.frame["event"]).filter(pl.col("w") > 0)
+    beta, covariance, _ = fine_gray(frame, PENALTY)
+    assert_close(model.coefficients["estimate"], beta)
+    assert_allclose(model.covariance, covariance, atol=1e-6)
+    return True
+
+
 def _check_cross_predict(study, ties, result, errors):
     frame = _for_cox(study).with_columns(result["fold"], result["risk"]).filter(pl.col("w") > 0)
     if "id" in study.keywords:
@@ -339,6 +347,7 @@ def keywords_of(verb, method, study):
         "cox": {"formula": "p + other", "penalty": PENALTY},
         "cross_predict": {"formulas": "p + other", "penalty": PENALTY, "folds": 2},
         "curve": {"times": [1]},
+        "fine_gray": {"formula": "p + other", "penalty": PENALTY, "cause": 1},
         "landmark": {"at": LANDMARK, "id": "id", "visit": "visit"},
         "net_benefit": {"thresholds": [THRESHOLD]},
         "risk_sets": {"at": TIMES},
@@ -372,7 +381,7 @@ def call(verb, method, study):
         return frame.with_row_index("row").select(values.over(groups) if groups else values)
     if verb == "joint_model":
         return joint_oracle.fit(_joint_visits(), random="1", **keywords)
-    if verb == "cox" and _groups(study):
+    if verb in ("cox", "fine_gray") and _groups(study):
         keywords["strata"] = ["start", *["stratum"] * ("strata" in study)]
     return function(_visits(study) if verb == "landmark" else frame, **keywords)
 
@@ -388,6 +397,7 @@ _OF_PARTS = {
 _OF_WHOLE = {
     "cox": _check_cox,
     "cross_predict": _check_cross_predict,
+    "fine_gray": _check_fine_gray,
     "joint_model": _check_joint_model,
     "landmark": _check_landmark,
 }

@@ -67,6 +67,21 @@ RECIPES = {
         confidence=None,
     ),
 }
+_THREE = {"time": "week", "event": pl.col("status") * (1 + _ROW % 2), "cause": 2, "strata": "day"}
+_PAPER = "I(x1 - 1) + site", {"I(x1 - 1)": 0.9, "site[T.south]": 0.2, "site[T.west]": -0.1}
+# Kinds that release 0.1 did not have. `later_answers.json` was written with their files.
+LATER_RECIPES = {
+    "every_cause": lambda: COHORT.survacc.cox("x1 + site", **_THREE),
+    "every_cause_curve": lambda: COHORT.survacc.cox("x1", **_THREE).incidence,
+    "fine_gray": lambda: COHORT.survacc.fine_gray("x1 + site", weight="w", **_THREE),
+    "fine_gray_curve": lambda: COHORT.survacc.fine_gray("x1", **_THREE).incidence,
+    "published": lambda: survacc.published(*_PAPER, baseline={4: 0.9, 12: 0.5}),
+    "published_curve": lambda: survacc.published(*_PAPER, baseline={9: 0.7}).survival,
+    "published_fine_gray": lambda: survacc.published(
+        "x1", [0.5], baseline=COHORT.survacc.fine_gray("x1", **_THREE).baseline()
+    ),
+    "published_score": lambda: survacc.published(*_PAPER),
+}
 _FACTS = (
     "formula n n_events log_likelihood null_log_likelihood confidence robust ties penalty cause "
     "n_measurements n_unmeasured note"
@@ -81,11 +96,13 @@ def answers(name, model):
         year = timedelta(days=365) if name == "joint_by_expression" else 1
         predicted = model.predict(VISITS.filter(pl.col("id") % 30 == 0), year, 2 * year)
         frames += [predicted.select("id", "^survival.*$"), model.baseline_hazard(year)[:, 1:]]
-    elif name != "cause":
-        curve = model if name == "curve" else model.survival
+    elif name not in ("cause", "published_score"):
+        kind = "incidence" if "cause" in name or "fine_gray" in name else "survival"
+        curve = model if name.endswith("curve") else getattr(model, kind)
         frames.append(COHORT[:12].with_columns(curve("span" if name == "durations" else 9))[:, -1:])
         found["last_time"] = [curve.last_time]
-    if isinstance(model, survacc.CoxModel):
+    if hasattr(model, "risk_score"):
         frames.append(COHORT[:12].select(model.risk_score))
+    if hasattr(model, "covariance"):
         found["covariance"] = [] if model.covariance is None else model.covariance.ravel().tolist()
     return found | {series.name: series.to_list() for frame in frames for series in frame}

@@ -12,7 +12,7 @@ from survacc.data.curves import (
     CurveReader,
     CurveValues,
     evaluate,
-    is_survival,
+    is_marked,
     select_curve,
     select_inputs,
 )
@@ -125,12 +125,12 @@ def _named(selection: Selection, given: Any, argument: str) -> Iterator[tuple[st
                 f"`{argument}` was given a model. Pass `risk=model.risk_score` or "
                 "`survival=model.survival`."
             )
-        if argument == "risk" and is_survival(item):
+        if argument == "risk" and is_marked(item, "survival"):
             raise InputError(
                 "`risk` was given a model's survival curve, in which higher means later. Pass it "
                 "as `survival=`."
             )
-        if argument == "survival" and getattr(item, "is_incidence", False):
+        if argument == "survival" and is_marked(item, "incidence"):
             raise InputError(
                 "`survival` was given a model's incidence, in which higher means sooner. Pass it "
                 "as `risk=`."

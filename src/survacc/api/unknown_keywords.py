@@ -20,7 +20,15 @@ _REASONS: list[tuple[Collection[str] | None, str, str]] = [
     ),
     (["landmark"], "landmark", "it stacks the landmarks that are given as `at`."),
     (
-        ["at_risk", "case_cohort_weight", "curve", "landmark", "plot", "with_risk_score"],
+        [
+            "at_risk",
+            "case_cohort_weight",
+            "curve",
+            "landmark",
+            "plot",
+            "published",
+            "with_risk_score",
+        ],
         "weight by landmark entry id strata cause censoring",
         "that has no bearing on its result. Pass it to the verb that estimates.",
     ),
@@ -33,7 +41,14 @@ _REASONS: list[tuple[Collection[str] | None, str, str]] = [
         "In a case-cohort study, pass everyone, with the marker null outside the sample.",
     ),
     (
-        ["cox"],
+        ["fine_gray"],
+        "entry",
+        "its weights follow everyone from time 0. For delayed entry and start-stop rows, use the "
+        "`incidence` of `cox(cause=)`.",
+    ),
+    (["fine_gray"], "ties", "it has Breslow's, as R's `crr` does."),
+    (
+        ["cox", "fine_gray"],
         "landmark",
         "a landmark model is a stratified one. Stack the rows with the verb `landmark`, and pass "
         "`strata='landmark'` and `id`.",

@@ -25,7 +25,6 @@ Curve: TypeAlias = Callable[[pl.Expr], pl.Expr]
 
 # Internal columns that stand beside the user's own while a curve is evaluated.
 _TIME, _GROUP = "\x00time", "\x00group"
-_SURVIVAL = "\x00survival"
 _CHUNK, _MOST_CHUNKS = 1 << 18, 64
 _HOW_TO_WRITE = (
     "A curve takes a time expression and gives a polars expression, as "
@@ -133,6 +132,7 @@ CurveReader: TypeAlias = Callable[[pl.DataFrame], CurveValues]
 class OwnCurve(ABC):
     """A curve that survacc made, which a metric can read faster than through its expression."""
 
+    kind = ""  # "survival" or "incidence", if it is known
     has_event_free = False  # whether its values have an `event_free`
 
     @abstractmethod
@@ -275,13 +275,13 @@ class ExpressionValues(CurveValues):
         list(thread_map(put_chunk, pieces, rows=len(series) // len(chunks)))
 
 
-def marked_as_survival(expression: pl.Expr) -> pl.Expr:
-    """With a name that `is_survival` finds behind aliases, but not behind a computation."""
-    return expression.alias(_SURVIVAL).alias("survival")
+def marked(expression: pl.Expr, kind: str) -> pl.Expr:
+    """With a name that `is_marked` finds behind aliases, but not behind a computation."""
+    return expression.alias(f"\x00{kind}").alias(kind)
 
 
-def is_survival(prediction: object) -> bool:
-    """Whether it is a model's survival curve, or that curve at one time."""
+def is_marked(prediction: object, kind: str) -> bool:
+    """Whether it is a model's "survival" or "incidence" curve, or that curve at one time."""
     while isinstance(prediction, pl.Expr) and not prediction.meta.is_column_selection():
         name, inner = (
             prediction.meta.output_name(raise_if_undetermined=False),
@@ -289,7 +289,7 @@ def is_survival(prediction: object) -> bool:
         )
         if name is None or len(inner) != 1 or not prediction.meta.eq(inner[0].alias(name)):
             return False
-        if name == _SURVIVAL:
+        if name == f"\x00{kind}":
             return True
         prediction = inner[0]
-    return getattr(prediction, "is_survival", False) is True
+    return isinstance(prediction, OwnCurve) and prediction.kind == kind

@@ -1,4 +1,4 @@
-"""Matrix products over many rows.
+"""Matrix products over many rows, and the inverse of their result.
 
 BLAS would start threads that compete with ours, and its last bits depend on their number. They can
 only be limited for the whole process, which threads that fit at the same time would race to undo.
@@ -31,6 +31,28 @@ def cross_products(x: Floats, weight: Floats) -> Floats:
 
     first, *rest = thread_map(of_rows, slices(x.shape[1], x.size // _PIECE + 1), rows=x.size)
     return sum(rest, first)
+
+
+@kernel
+def invert(matrix: Floats, floor: Floats) -> int:
+    """Invert a symmetric matrix in place, by sweeping out one row after another. Gives -1.
+
+    It stops at the first row j whose pivot is not above its floor, and gives j. `matrix[:j, j]`
+    then holds the slopes of that row's regression on those before it.
+    """
+    for j in range(len(matrix)):
+        if not matrix[j, j] > floor[j]:
+            return j
+        pivot, matrix[j, j] = matrix[j, j], 1.0
+        for k in range(len(matrix)):
+            matrix[j, k] /= pivot
+        for row in range(len(matrix)):
+            if row != j:
+                factor, matrix[row, j] = matrix[row, j], 0.0
+                target, source = matrix[row], matrix[j]
+                for k in range(len(matrix)):
+                    target[k] -= factor * source[k]
+    return -1
 
 
 @kernel

@@ -1,21 +1,14 @@
 """The Cox proportional hazards model."""
 
-from typing import Any
-
-import numpy as np
 import polars as pl
 
 from survacc.api.glossary import documented
-from survacc.data.columns import Column, Columns, listed
-from survacc.data.outcome import Outcome
+from survacc.data.columns import Column, Columns
 from survacc.data.selection import Selection
 from survacc.inference.intervals import check_confidence
-from survacc.models.cox.curve import CoxCurve
-from survacc.models.cox.fitting import Covariates, Fitter, Ties, baseline_of
+from survacc.models.cox.fitting import Fitter, Ties
 from survacc.models.cox.model import CoxModel
-from survacc.models.cox.strata import Strata
-from survacc.models.linear_score import LinearScore
-from survacc.numerics.arrays import CASE
+from survacc.models.cox.training import Training
 
 
 @documented
@@ -29,6 +22,7 @@ def cox(
     entry: Column | None = None,
     id: Column | None = None,
     weight: Column | None = None,
+    count: Column | None = None,
     strata: Columns | None = None,
     ties: Ties = "efron",
     penalty: float = 0,
@@ -44,11 +38,13 @@ def cox(
         The covariates, such as `"age * sex + np.log(crp) + C(grade)"`.
     cause
         Model the hazard of this cause, with `event` holding 0 for censored and a number for each
-        cause. Such a model has a score and no curve.
+        cause. The other causes are fitted too, for `incidence`, as in riskRegression's `CSC`.
     id
         The subject. Standard errors are robust, with a subject's rows as one cluster.
     weight
         Sampling weight; standard errors are robust. A row of weight 0 is ignored.
+    count
+        How many identical subjects the row stands for. The fit is that of the rows written out.
     strata
         Columns whose combinations each have their own baseline hazard. On stacked landmark data,
         `strata="landmark", id=...` gives a landmark Cox model.
@@ -62,7 +58,8 @@ def cox(
     Returns
     -------
     CoxModel
-        With `coefficients`, `risk_score` (an expression) and `survival` (a curve).
+        With `coefficients`, `risk_score` (an expression), `baseline`, and the curve `survival` or,
+        with `cause`, `incidence`.
 
     Raises
     ------
@@ -80,37 +77,15 @@ def cox(
     """
     check_confidence(confidence)
     fitter, selection = Fitter(ties, penalty), Selection(frame)
-    covariates = Covariates.select(selection, [formula])
-    outcome = Outcome.select(selection, time, event, cause, entry, id, weight, strata)
-    selected = selection.collect()
-    cohort = outcome.read(selected)
-    design, maximum = fitter.fit(formula, covariates.read(selected), cohort)
-
-    robust, covariance = weight is not None or id is not None, None
-    if confidence is not None:
-        covariance = maximum.inverse
-        if robust:
-            covariance = maximum.sandwich(cohort.subject if cohort.has_clusters else None)
-
-    known_strata = None
-    if outcome.strata:
-        firsts = cohort.rows[cohort.bounds[:-1]]
-        known_strata = Strata.of(
-            [pair for item in listed(strata) for pair in selection.expand(item, "strata").items()],
-            [field.read(selected).gather(firsts) for field in outcome.strata],
-        )
-    linear = LinearScore(design, maximum.coefficients, maximum.likelihood.centre)
-    baseline: Any = baseline_of(maximum, cohort) if cause is None else None
-    return CoxModel(
-        CoxCurve(linear, baseline, known_strata),
-        covariance=covariance,
-        confidence=None if confidence is None else float(confidence),
-        robust=robust,
-        ties=ties,
-        penalty=float(penalty),
-        cause=None if cause is None else int(cause),
-        n=len(cohort),
-        n_events=int(np.count_nonzero(cohort.status == CASE)),
-        log_likelihood=maximum.value,
-        null_log_likelihood=maximum.null_value,
+    columns = {
+        "time": time,
+        "event": event,
+        "entry": entry,
+        "id": id,
+        "weight": weight,
+        "count": count,
+    }
+    training = Training.select(
+        selection, formula, fitter, confidence, strata, cause=cause, **columns
     )
+    return training.cox(selection.collect())

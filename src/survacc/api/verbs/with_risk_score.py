@@ -1,16 +1,14 @@
 """The linear predictor of a published model."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
-import numpy as np
 import polars as pl
 
 from survacc.api.glossary import documented
 from survacc.data.columns import Frame, column
 from survacc.data.selection import check_frame
 from survacc.errors import InputError
-from survacc.models.cox.fitting import is_finite_number
+from survacc.models.linear_score import PublishedScore
 
 
 @documented
@@ -44,37 +42,13 @@ def with_risk_score(
     >>> scored["risk"].round(2).to_list()
     [1.0, 1.9]
     """
-    from survacc.models.formulas.published import PublishedModel
-
     check_frame(frame)
     if not isinstance(name, str):
         raise InputError(f"`name` must be a string, got {type(name).__name__}.")
-    values, terms = _read_coefficients(coefficients)
-    model = PublishedModel.read(formula, values, terms, frame.collect_schema())
+    model = PublishedScore.of(formula, coefficients).terms(frame.collect_schema())
     score = pl.struct(map(column, model.design.columns)).map_batches(
         lambda rows: model.score(rows.struct.unnest()),
         pl.Float64,
         is_elementwise=model.is_row_wise,
     )
     return frame.with_columns(score.alias(name))
-
-
-def _read_coefficients(given: Any) -> tuple[list[float], list[str] | None]:
-    """The values, and their names if they have any."""
-    terms = None
-    if isinstance(given, pl.DataFrame) and {"term", "estimate"} <= set(given.columns):
-        terms, given = given["term"].to_list(), given["estimate"]
-    elif hasattr(given, "items"):  # a dict, or a pandas Series, whose order must not be trusted
-        terms, given = [term for term, _ in given.items()], [value for _, value in given.items()]
-    if isinstance(given, np.ndarray):
-        given = given.tolist()
-    if isinstance(given, str | set | pl.DataFrame) or not isinstance(given, Iterable):
-        raise InputError(
-            "`coefficients` must be a dict from terms to numbers, a list of numbers, or a frame "
-            f"with the columns `term` and `estimate`, got {type(given).__name__}."
-        )
-    values = [value.tolist() if isinstance(value, np.ndarray) else value for value in given]
-    for value in values:
-        if not is_finite_number(value):
-            raise InputError(f"`coefficients` must be finite numbers, got {value!r}.")
-    return [float(value) for value in values], None if terms is None else list(map(str, terms))

@@ -6,13 +6,11 @@ import numpy as np
 import polars as pl
 
 from survacc.data.groups import Groups
+from survacc.data.times import TimeAxis
 from survacc.errors import InputError
 from survacc.numerics.arrays import Bools, Floats, Ints
 from survacc.numerics.searching import search
 from survacc.numerics.sorting import sort
-
-# exp of a score is kept finite, so that its product with a hazard of 0 is 0.
-_MAX_EXPONENT = 709.0
 
 
 @dataclass(frozen=True)
@@ -29,6 +27,7 @@ class Baseline:
     tolerance: float
     is_duration: bool
     is_log: bool = False  # `hazard` holds logs, as floats cannot hold the hazard itself
+    is_linear: bool = False  # between its times, as a published one is
 
     def check_unit(self, dtype: pl.DataType) -> None:
         if (dtype == pl.Duration) != self.is_duration and dtype != pl.Null:
@@ -52,30 +51,48 @@ class Baseline:
         covered = ~(np.isnan(time) | self.is_past(time, stratum, tolerance))
         keys = np.where(covered & (time >= 0), time * (1 + max(tolerance, self.tolerance)), -1)
         order, keys = sort(keys, stratum)
-        bounds, passed = (
-            Groups(stratum, len(self.last_times)).bounds(len(time)),
-            np.empty_like(order),
-        )
+        bounds = Groups(stratum, len(self.last_times)).bounds(len(time))
+        passed = np.empty_like(order)
         passed[order] = search(self.bounds, self.times, bounds, keys, strict=True)
-        nothing = -np.inf if self.is_log else 0.0
-        hazard = np.where(passed > self.bounds.take(stratum), self.hazard.take(passed - 1), nothing)
+        has_step, nothing = passed > self.bounds.take(stratum), -np.inf if self.is_log else 0.0
+        hazard = np.where(has_step, self.hazard.take(passed - 1), nothing)
+        if self.is_linear:
+            self._check_begun(time[covered & ~has_step])
+            inside = np.flatnonzero(has_step & (passed < self.bounds.take(stratum + 1)))
+            k = passed[inside]
+            slope = (self.hazard[k] - self.hazard[k - 1]) / (self.times[k] - self.times[k - 1])
+            hazard[inside] += slope * np.maximum(time[inside] - self.times[k - 1], 0)
         return np.where(covered, hazard, np.nan)
+
+    def _check_begun(self, early: Floats) -> None:
+        if (early > 0).any():
+            time = TimeAxis(unit="us" if self.is_duration else None).text(early.max())
+            raise InputError(
+                f"The published `baseline` says nothing of time {time}, which is before its first. "
+                "Add the paper's figure for it or, to assume a constant hazard until the first "
+                "time, add time 0 with survival 1."
+            )
 
     def by_stratum(self, times: Floats, tolerance: float) -> Floats:
         """`hazard` by time and stratum."""
         each = np.tile(np.arange(len(self.last_times), dtype=np.int32), len(times))
-        return self._search(times.repeat(len(self.last_times)), each, tolerance).reshape(
-            len(times), -1
-        )
+        found = self._search(times.repeat(len(self.last_times)), each, tolerance)
+        return found.reshape(len(times), -1)
 
-    def ratio(self, score: Floats) -> Floats:
-        """The hazard ratio, or its log if `hazard` holds logs."""
-        return score if self.is_log else np.exp(np.minimum(score, _MAX_EXPONENT))
+    def points(self) -> tuple[Ints, Floats]:
+        """The strata and times at which the hazard starts, steps or ends."""
+        strata = np.arange(len(self.last_times), dtype=np.int32)
+        stratum = np.concatenate([strata, strata.repeat(np.diff(self.bounds)), strata])
+        time = np.concatenate([np.zeros(len(strata)), self.times, self.last_times])
+        rows = pl.DataFrame({"stratum": stratum, "time": time})[self.is_linear * len(strata) :]
+        stratum, time = map(pl.Series.to_numpy, rows.unique().sort(pl.all()))
+        return stratum.copy(), time
 
-    def survival(self, ratio: Floats, hazard: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            own = -np.exp(ratio + hazard) if self.is_log else ratio * -hazard
-        return np.exp(own, out=own)
+    def log_steps(self) -> Floats:
+        """The log of each step of the hazard."""
+        earlier = np.append(0, self.hazard)
+        earlier[self.bounds] = -np.inf if self.is_log else 0
+        return self.log_gain(earlier[:-1], self.hazard)
 
     def log_gain(self, earlier: Floats | None, later: Floats) -> Floats:
         """The log of the hazard between two results of `at`. None is the start of follow-up."""

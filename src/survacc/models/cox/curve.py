@@ -1,4 +1,4 @@
-"""The survival curve of a Cox model: as an expression, and as metrics read it."""
+"""The curves of proportional hazards models: as expressions, and as metrics read them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,123 +7,150 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from survacc.data.callbacks import map_rows
 from survacc.data.checks import as_times
 from survacc.data.cohort import Cohort
 from survacc.data.columns import Column, column, frame_of
-from survacc.data.curves import CurveReader, CurveValues, OwnCurve, marked_as_survival
+from survacc.data.curves import CurveReader, CurveValues, OwnCurve, marked
 from survacc.data.selection import Selection
 from survacc.data.times import ROUND_OFF, Time, round_off, time_expression
-from survacc.models.cox.baseline import Baseline
-from survacc.models.cox.strata import Strata
-from survacc.models.linear_score import LinearScore
-from survacc.models.storage.stored import Content, Stored, fields_of
+from survacc.errors import InputError
+from survacc.models.cox.hazard import Hazard
+from survacc.models.storage.stored import Content, Stored
 from survacc.numerics.arrays import Bools, Floats, Ints
 from survacc.numerics.sums import has_nan, take
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CoxCurve(OwnCurve, Stored, kind="cox_survival"):
-    """S(t) = exp(-H(t) exp(score)), which gives an expression when called with a time.
+class ModelCurve(OwnCurve, Stored):
+    """A curve that gives an expression when it is called with a time.
 
     It is null after the last time of the training rows (of the row's stratum), and where the time,
     a covariate or a stratum is null.
     """
 
-    _linear: LinearScore
-    _baseline: Baseline
-    _strata: Strata | None
-    is_survival = True
+    _hazard: Hazard
+    kind = "survival"
 
     def __call__(self, time: Column | Time) -> pl.Expr:
-        when = time_expression(time)
-        if self._columns:
-            named = (column(x).alias(str(k)) for k, x in enumerate([when, *self._columns]))
-            survival = map_rows(named, self._of_rows, pl.Float64())
+        when, hazard = time_expression(time), self._hazard
+        if hazard.columns:
+            named = (column(x).alias(str(k)) for k, x in enumerate([when, *hazard.columns]))
+            values = hazard.score.map_rows(named, self._of_rows)
         else:
-            survival = when.map_batches(
+            values = when.map_batches(
                 lambda t: self._of_rows(t.to_frame()), pl.Float64, is_elementwise=True
             )
-        return marked_as_survival(survival)
+        return marked(values, self.kind)
 
     @property
     def last_time(self) -> float:
         """The end of follow-up in the training rows; in seconds if times are Durations."""
-        return float(self._baseline.last_times.max())
+        return float(self._hazard.baseline.last_times.max())
 
     def select(self, selection: Selection, argument: str, label: str) -> CurveReader:
-        fields = [selection.add(each, argument, is_input=True) for each in self._columns]
-        return lambda frame: _Values(label, self, [x.read(frame).alias(x.name) for x in fields])
+        if self.kind == "incidence" and argument != "risk":
+            raise InputError(
+                f"`{argument}` was given a model's incidence curve, in which higher means sooner. "
+                "Pass it as `risk=`."
+            )
+        fields = [selection.add(each, argument, is_input=True) for each in self._hazard.columns]
+        return lambda frame: self._values(label, [x.read(frame).alias(x.name) for x in fields])
 
     def __repr__(self) -> str:
-        return "<Cox survival curve: call it with a time, or pass it as `survival=`>"
+        keyword = "survival" if self.kind == "survival" else "risk"
+        return f"<Cox {self.kind} curve: call it with a time, or pass it as `{keyword}=`>"
 
-    @property
-    def _columns(self) -> list[Column]:
-        return [*self._linear.design.columns, *(self._strata.columns if self._strata else ())]
+    def _values(self, label: str, inputs: Sequence[pl.Series]) -> "ModelValues":
+        return ModelValues(label, [self._hazard], inputs, self.kind == "survival")
 
     def _of_rows(self, rows: pl.DataFrame) -> pl.Series:
         when, *inputs = rows.get_columns()
-        self._baseline.check_unit(when.dtype)
-        ratio, stratum = _Values("", self, inputs).of_rows(np.arange(len(when), dtype=np.int32))
+        self._hazard.baseline.check_unit(when.dtype)
+        values = self._values("", inputs)
+        ratio, stratum = values.of_rows(np.arange(len(when), dtype=np.int32))
         time = as_times(when, "The time given to the curve")
-        hazard = self._baseline.at(time, stratum, round_off(when.dtype))
-        return pl.Series(self._baseline.survival(ratio, hazard), nan_to_null=True)
+        reached = values.baseline.at(time, stratum, round_off(when.dtype))
+        return pl.Series(values.compute(ratio, stratum, reached[None])[0], nan_to_null=True)
 
     def _content(self) -> Content:
-        baseline, strata = (part and fields_of(part) for part in (self._baseline, self._strata))
-        return {"score": self._linear.content(), "baseline": baseline, "strata": strata}
+        return self._hazard.content()
 
     @classmethod
     def _from_content(cls, content: Content) -> Self:
-        return cls(
-            LinearScore.from_content(content["score"]),
-            content["baseline"] and Baseline(**content["baseline"]),
-            content["strata"] and Strata(**content["strata"]),
+        return cls(Hazard.from_content(content))
+
+
+class CoxCurve(ModelCurve, kind="cox_survival"):
+    """S(t) = exp(-H(t) exp(score))."""
+
+
+class SubdistributionCurve(ModelCurve, kind="subdistribution_incidence"):
+    """F(t) = 1 - exp(-H(t) exp(score)), for the hazard of a Fine-Gray model."""
+
+    kind = "incidence"
+
+
+class ModelValues(CurveValues):
+    """A curve on the rows of a frame. Scores are computed once, whatever the number of times."""
+
+    def __init__(
+        self, label: str, hazards: Sequence[Hazard], inputs: Sequence[pl.Series], is_survival: bool
+    ) -> None:
+        self._hazard, self._is_survival, self.baseline = (
+            hazards[0],
+            is_survival,
+            hazards[0].baseline,
         )
-
-
-class _Values(CurveValues):
-    """The curve on the rows of a frame. Scores are computed once, whatever the number of times."""
-
-    def __init__(self, label: str, curve: CoxCurve, inputs: Sequence[pl.Series]) -> None:
-        self._linear, self._baseline, self._strata = curve._linear, curve._baseline, curve._strata
         self.label, self.inputs = label, [each.name for each in inputs]
-        self.round_off = max(self._baseline.tolerance, ROUND_OFF)
-        names = self._linear.design.columns
-        self._keys = inputs[len(names) :]
+        self.round_off = max(self.baseline.tolerance, ROUND_OFF)
+        names = self._hazard.score.columns
+        self._keys, self._causes = inputs[len(names) :], len(hazards)
         self._covariates = frame_of(map(pl.Series.alias, inputs, names)) if names else None
-        if self._covariates is not None:
-            self._scores = self._linear.of_rows(self._covariates, strict=False).to_numpy()
+        if (rows := self._covariates) is not None:
+            self._scores = [x.score.of_rows(rows, strict=False).to_numpy() for x in hazards]
         self._latest: tuple[Ints, Floats, Ints] | None = None
 
     def at_shared(self, cohort: Cohort, times: Floats) -> Floats:
         ratio, stratum = self._of(cohort)
-        hazard = self._baseline.by_stratum(times, cohort.axis.tolerance)
-        hazard = hazard if self._strata is None else hazard.take(stratum, axis=1)
-        return self._baseline.survival(ratio, hazard).ravel()
+        reached = self.baseline.by_stratum(times, cohort.axis.tolerance)
+        return self.compute(
+            ratio, stratum, reached.take(stratum, 1) if self._keys else reached
+        ).ravel()
 
     def at_own(self, cohort: Cohort, times: Floats) -> Floats:
         ratio, stratum = self._of(cohort)
-        hazard = self._baseline.at(times, stratum, cohort.axis.tolerance)
-        return self._baseline.survival(ratio, hazard)
+        reached = self.baseline.at(times, stratum, cohort.axis.tolerance)
+        return self.compute(ratio, stratum, reached[None]).ravel()
 
     def has_ended(self, cohort: Cohort, values: Floats, times: Floats) -> Bools:
         stratum = np.tile(self._of(cohort.once)[1], cohort.repeats)
-        return self._baseline.is_past(times.repeat(cohort.sizes), stratum, cohort.axis.tolerance)
+        return self.baseline.is_past(times.repeat(cohort.sizes), stratum, cohort.axis.tolerance)
+
+    def compute(self, ratio: Floats, stratum: Ints, reached: Floats) -> Floats:
+        """Times by rows, from `of_rows` and from what `baseline` gives at those times."""
+        with np.errstate(over="ignore"):
+            own = -np.exp(ratio + reached) if self.baseline.is_log else ratio * -reached
+        return np.exp(own, out=own) if self._is_survival else 0 - np.expm1(own, out=own)
 
     def of_rows(self, rows: Ints) -> tuple[Floats, Ints]:
         """The hazard ratios and strata of some rows. Only these rows can be refused."""
-        score, stratum = np.zeros(len(rows)), np.zeros(len(rows), np.int32)
-        if self._covariates is not None and has_nan(score := take(self._scores, rows)):
-            self._linear.of_rows(self._covariates[rows[np.isnan(score)]])  # says what is wrong
-        if self._strata is not None and len(rows):
-            found = self._strata.find([key.gather(rows) for key in self._keys])
-            score, stratum[:] = np.where(found < 0, np.nan, score), np.maximum(found, 0)
-        return self._baseline.ratio(score), stratum
+        scores, stratum = np.zeros((self._causes, len(rows))), np.zeros(len(rows), np.int32)
+        if self._covariates is not None:
+            for of_all, out in zip(self._scores, scores, strict=True):
+                take(of_all, rows, out)
+            if has_nan(scores[0]):  # being strict says what is wrong
+                self._hazard.score.of_rows(self._covariates[rows[np.isnan(scores[0])]])
+        if (strata := self._hazard.strata) is not None and len(rows):
+            found = strata.find([key.gather(rows) for key in self._keys])
+            scores[:, found < 0], stratum[:] = np.nan, np.maximum(found, 0)
+        return self._ratios(scores, stratum), stratum
+
+    def _ratios(self, scores: Floats, stratum: Ints) -> Floats:
+        """Their logs, if the baseline holds logs. Else finite, so that a hazard of 0 stays 0."""
+        return scores if self.baseline.is_log else np.exp(np.minimum(scores, 709))
 
     def _of(self, cohort: Cohort) -> tuple[Floats, Ints]:
         if (latest := self._latest) is None or latest[0] is not cohort.rows:
-            self._baseline.check_unit(cohort.axis.dtype)
+            self.baseline.check_unit(cohort.axis.dtype)
             latest = self._latest = cohort.rows, *self.of_rows(cohort.rows)
         return latest[1:]

@@ -24,7 +24,7 @@ class TiedEvents:
 
     def __init__(self, sets: RiskSets, times: Ints) -> None:
         self.times, self.weight = times, sets.weight[times]
-        self._sizes = sets.sizes[times].astype(np.float64)
+        self._sizes = sets.subjects[times].astype(np.float64)
         # The first case of each tie and the row after its last, in turn.
         self._bounds = sets.first[times].repeat(2)
         self._bounds[1::2] += sets.sizes[times]

@@ -1,11 +1,7 @@
 """What `cox` and `cross_predict` share: from a formula and a cohort to a maximised likelihood."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal
-from math import isfinite
-from numbers import Real
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
@@ -17,9 +13,11 @@ from survacc.data.selection import Field, Selection
 from survacc.errors import FitError, InputError
 from survacc.models.cox.baseline import Baseline
 from survacc.models.cox.newton import Maximum, maximise
+from survacc.models.cox.risk_sets import RiskSets
 from survacc.models.cox.scaled import ScaledLikelihood
+from survacc.models.linear_score import is_finite_number
 from survacc.numerics.arrays import CASE
-from survacc.numerics.sums import is_among
+from survacc.numerics.sums import is_among, put
 
 if TYPE_CHECKING:
     from survacc.models.formulas.design import Design
@@ -57,6 +55,7 @@ class Fitter:
 
     ties: Ties
     penalty: float
+    sets: type[RiskSets] = RiskSets
 
     def __post_init__(self) -> None:
         check_choice(self.ties, "ties", ["efron", "breslow"])
@@ -71,23 +70,21 @@ class Fitter:
 
         if not (cohort.status == CASE).any():
             raise FitError(
-                f"A Cox model needs events, and the {len(cohort):,} row(s) of positive weight have "
+                f"The model needs events, and the {len(cohort):,} row(s) of positive weight have "
                 "none. Check `event`, and `cause` if you passed it."
             )
         if len(cohort) < covariates.height:
             kept = is_among(cohort.rows, covariates.height)
             covariates = covariates.filter(kept)
             cohort = cohort.changed(rows=kept.cumsum(dtype=np.int32).take(cohort.rows) - 1)
-        design, matrix = Design.learn_with_matrix(formula, covariates, intercept=False)
+        count = None
+        if cohort.count is not None:
+            put(cohort.count, cohort.rows, count := np.empty(len(cohort)))
+        design, matrix = Design.learn_with_matrix(formula, covariates, intercept=False, count=count)
+        efron, penalty = self.ties == "efron", float(self.penalty)
         return design, maximise(
-            matrix, cohort, design.terms, efron=self.ties == "efron", penalty=float(self.penalty)
+            matrix, cohort, design.terms, efron=efron, penalty=penalty, sets=self.sets
         )
-
-
-def is_finite_number(value: object) -> bool:
-    with suppress(OverflowError, TypeError, ValueError):
-        return isinstance(value, Real | Decimal) and isfinite(value)
-    return False
 
 
 def baseline_of(maximum: Maximum, cohort: Cohort) -> Baseline:

@@ -33,7 +33,9 @@ class PartialLikelihood:
     `point`, then any other method.
     """
 
-    def __init__(self, matrix: Floats, cohort: Cohort, *, efron: bool) -> None:
+    def __init__(
+        self, matrix: Floats, cohort: Cohort, *, efron: bool, sets: type[RiskSets] = RiskSets
+    ) -> None:
         """`matrix` holds rows by terms, and `cohort.rows` points into it."""
         self._weight, case = np.ascontiguousarray(cohort.weight), cohort.status == CASE
         self._cases, self._x = case * self._weight, np.empty((matrix.shape[1], len(cohort)))
@@ -48,14 +50,14 @@ class PartialLikelihood:
             self.ranges[terms], self._observed[terms] = np.ptp(x, axis=1), dot(x, self._cases)
 
         self.sets: RiskSets = in_parallel(
-            lambda: RiskSets(cohort, case),
+            lambda: sets(cohort, case),
             lambda: list(thread_map(gather, term_slices(self._x), rows=self._x.size)),
             rows=len(cohort),
         )[0]
         self.times, self.origin = cohort.time[self.sets.first], self.centre
         self._arranged, self._risk = self.sets.arrange(self._x), np.empty(len(cohort))
-        self.mean_weight = float(self.sets.weight.sum()) / max(self.sets.sizes.sum(), 1) or 1.0
-        tied = np.flatnonzero(self.sets.sizes > 1)
+        self.mean_weight = float(self.sets.weight.sum()) / max(self.sets.subjects.sum(), 1) or 1.0
+        tied = np.flatnonzero(self.sets.subjects > 1)
         self._ties = TiedEvents(self.sets, tied) if efron and len(tied) else None
 
     def value(self, coefficients: Floats) -> float:
@@ -89,6 +91,9 @@ class PartialLikelihood:
         """Terms by clusters: the sum of weight times score residual over a cluster's rows."""
         scores = self._observed_deviations()
         scores -= self._expected_deviations()
+        self.sets.add_influence(
+            self._risk, self._x, self._steps / self._totals, self._means, scores
+        )
         if cluster is None:
             return scores
         count = int(cluster.max()) + 1
@@ -138,12 +143,12 @@ class PartialLikelihood:
             np.multiply(np.exp(risk, out=risk), self._weight[rows], out=risk)
 
         in_slices(exponentiate, len(self._risk))
-        self._arranged_risk = self.sets.arrange(self._risk[None])
-        self._totals: Floats = self.sets.sums(self._arranged_risk)[0]
+        self._arranged_risk = self.sets.arrange(self._risk[None])[0]
+        self._totals: Floats = self.sets.totals(self._arranged_risk)
         return float(self._observed @ coefficients - dot(np.log(self._totals), self.sets.weight))
 
     def _average(self) -> Floats:
-        return np.divide(self.sets.sums(self._arranged_risk, self._arranged), self._totals)
+        return self.sets.means(self._arranged_risk, self._arranged, self._totals)
 
     def _share(self, amounts: Floats) -> Floats:
         return self.sets.accumulate(amounts / self._totals, self._risk)

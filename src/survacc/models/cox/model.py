@@ -1,63 +1,60 @@
-"""A fitted Cox model."""
+"""Fitted Cox and Fine-Gray models."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 import polars as pl
 
+from survacc.data.columns import frame_of
+from survacc.data.times import Times
 from survacc.errors import InputError
 from survacc.models.coefficients import wald_columns
-from survacc.models.cox.curve import CoxCurve
+from survacc.models.cox.curve import CoxCurve, ModelCurve, SubdistributionCurve
+from survacc.models.cox.hazard import Hazard
+from survacc.models.cox.incidence import CauseSpecificCurve
+from survacc.models.linear_score import LinearScore
 from survacc.models.storage.stored import Content, Stored, fields_of
 from survacc.numerics.arrays import Floats
 from survacc.unknown_names import COX_MODEL, refuse_name
 
+_STORED_WITHOUT = "This model was stored without those, as release 0.1 did. Fit it again."
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CoxModel(Stored, kind="cox"):
-    """A Cox model, as `survacc.cox` fits it. It prints as a summary, pickles, and has `save`.
+class _Regression(Stored):
+    """The names of the public fields are those of the stored format."""
 
-    Attributes
-    ----------
-    n, n_events
-        The training rows of positive weight, and their events.
-    log_likelihood, null_log_likelihood
-        The log partial likelihood without the penalty: at the estimates, and at zero.
-    covariance
-        Of the estimates, or None if the fit had `confidence=None`.
-    robust
-        Whether the covariance is the sandwich, as it is with `weight` or `id`.
-    """
-
-    _curve: CoxCurve  # which has no baseline in a model of one cause
+    _hazard: Hazard
     covariance: Floats | None
     confidence: float | None
     robust: bool
     ties: str
     penalty: float
-    cause: int | None
+    cause: int | str | None
     n: int
     n_events: int
     log_likelihood: float
     null_log_likelihood: float
+    _title: ClassVar[str]
 
     @property
     def formula(self) -> str:
-        return self._curve._linear.design.formula
+        return self._linear.design.formula
 
     @property
     def coefficients(self) -> pl.DataFrame:
-        """`term, estimate, std_error, conf_low, conf_high, p_value, hazard_ratio`.
-
-        The estimate and its Wald interval are log hazard ratios.
-        """
-        estimate = self._curve._linear.estimates
-        numbers = wald_columns(estimate, self.covariance, self.confidence)
+        """`term, estimate, conf_low, conf_high, std_error, p_value` for the log hazard ratios, then
+        `hazard_ratio, hazard_ratio_low, hazard_ratio_high`. Intervals and tests are Wald's."""
+        logs = wald_columns(self._linear.estimates, self.covariance, self.confidence)
+        # polars prints the first four columns and the last four.
+        order = "estimate", "conf_low", "conf_high", "std_error", "p_value"
+        columns = {name: logs[name] for name in order}
         with np.errstate(over="ignore"):
-            numbers["hazard_ratio"] = np.exp(estimate)
-        terms = pl.Series(self._curve._linear.design.terms, dtype=pl.String)
-        return pl.DataFrame({"term": terms, **numbers}, nan_to_null=True)
+            for name, suffix in zip(order, ("", "_low", "_high"), strict=False):
+                columns[f"hazard_ratio{suffix}"] = np.exp(logs[name])
+        numbers = (pl.Series(name, values, nan_to_null=True) for name, values in columns.items())
+        return frame_of([pl.Series("term", self._linear.design.terms, pl.String), *numbers])
 
     @property
     def risk_score(self) -> pl.Expr:
@@ -65,36 +62,31 @@ class CoxModel(Stored, kind="cox"):
 
         It is null where a covariate is null or NaN.
         """
-        return self._curve._linear.expression().alias("risk_score")
+        return self._linear.expression().alias("risk_score")
 
     @property
-    def survival(self) -> CoxCurve:
-        """The survival curve: pass it as `survival=`, or call it with a time for an expression."""
-        if self.cause is not None:
-            raise InputError(
-                f"This is a model of the hazard of cause {self.cause} alone, so it has no survival "
-                "curve: 1 - S would overstate that cause's incidence. Rank with `risk_score`."
-            )
-        return self._curve
+    def _linear(self) -> LinearScore:
+        assert isinstance(self._hazard.score, LinearScore)
+        return self._hazard.score
 
     def _content(self) -> Content:
-        return fields_of(self) | self._curve._content()
+        return fields_of(self) | self._hazard.content()
 
     @classmethod
     def _from_content(cls, content: Content) -> Self:
-        facts = {k: v for k, v in content.items() if k not in ("score", "baseline", "strata")}
-        return cls(CoxCurve._from_content(content), **facts)
+        facts = {field.name: content[field.name] for field in fields(_Regression)[1:]}
+        return cls(Hazard.from_content(content), **facts)
 
     if not TYPE_CHECKING:  # a type checker would take every name as known
 
         def __getattr__(self, name):
-            refuse_name(self, "A Cox model", name, COX_MODEL)
+            refuse_name(self, f"A {self._title} model", name, COX_MODEL)
 
     def __repr__(self) -> str:
         facts = [f"{self.n:,} rows", f"{self.n_events:,} events", f"{self.ties.title()} ties"]
         if self.cause is not None:
             facts[1] += f" of cause {self.cause}"
-        if strata := self._curve._strata:
+        if strata := self._hazard.strata:
             facts.append(f"{len(strata.keys):,} strata ({', '.join(strata.names)})")
         if self.penalty:
             facts.append(f"ridge penalty {self.penalty:g}")
@@ -104,7 +96,14 @@ class CoxModel(Stored, kind="cox"):
             f"Log partial likelihood {self.log_likelihood:.2f} "
             f"({self.null_log_likelihood:.2f} with no terms)"
         )
-        lines = [f"Cox model: {self.formula}", ", ".join(facts), "", *self._table(), "", likelihood]
+        lines = [
+            f"{self._title} model: {self.formula}",
+            ", ".join(facts),
+            "",
+            *self._table(),
+            "",
+            likelihood,
+        ]
         return "\n".join(lines)
 
     def _table(self) -> list[str]:
@@ -114,7 +113,7 @@ class CoxModel(Stored, kind="cox"):
         if self.confidence is None:
             columns.append(ratios)
         else:
-            low, high = _figures(table["conf_low"].exp()), _figures(table["conf_high"].exp())
+            low, high = _figures(table["hazard_ratio_low"]), _figures(table["hazard_ratio_high"])
             columns += [
                 ["std. error", *_figures(table["std_error"])],
                 ratios,
@@ -129,6 +128,93 @@ class CoxModel(Stored, kind="cox"):
             "  ".join([term.ljust(first), *map(str.rjust, rest, widths)])
             for term, *rest in zip(*columns, strict=True)
         ]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CoxModel(_Regression, kind="cox"):
+    """A Cox model, as `survacc.cox` fits it. It prints as a summary, pickles, and has `save`.
+
+    Attributes
+    ----------
+    n, n_events
+        The training rows of positive weight (with `count`, their subjects), and their events.
+    log_likelihood, null_log_likelihood
+        The log partial likelihood without the penalty: at the estimates, and at zero.
+    covariance
+        Of the estimates, or None if the fit had `confidence=None`.
+    robust
+        Whether the covariance is the sandwich, as it is with `weight` or `id`.
+    """
+
+    _incidence: CauseSpecificCurve | None = None
+    _no_incidence: str | None = None  # why the other causes could not be fitted
+    _title = "Cox"
+
+    @property
+    def survival(self) -> ModelCurve:
+        """The survival curve: pass it as `survival=`, or call it with a time for an expression."""
+        if self.cause is not None:
+            raise InputError(
+                f"This is a model of the hazard of cause {self.cause} alone, so it has no survival "
+                "curve: 1 - S would overstate that cause's incidence. Use `incidence`, or rank "
+                "with `risk_score`."
+            )
+        return CoxCurve(self._hazard)
+
+    @property
+    def incidence(self) -> ModelCurve:
+        """With `cause`, its cumulative incidence: pass it as `risk=`, or call it with a time."""
+        if self.cause is None:
+            raise InputError(
+                "This model knows of one kind of event, so its incidence is 1 - `survival`. Use "
+                "that curve or, for competing risks, fit the model with `cause=`."
+            )
+        if self._incidence is None:
+            reason = self._no_incidence or _STORED_WITHOUT
+            raise InputError(f"The incidence needs a model of every cause. {reason}")
+        return self._incidence
+
+    def baseline(self, at: Times | None = None) -> pl.DataFrame:
+        """`time` and `survival` where every term is 0, after any strata.
+
+        With `coefficients`, this is what `survacc.published` takes. Without `at`, the times are 0,
+        each event time and the end of follow-up.
+        """
+        if self.cause is not None:
+            raise InputError(
+                "The incidence of a cause depends on the hazards of all, so no one baseline gives "
+                "it. Publish a `fine_gray` model, or a Cox model of each cause, fitted with "
+                "`event=pl.col(...) == cause`."
+            )
+        return self._hazard.table(at, "survival")
+
+    def _content(self) -> Content:
+        parts = self._incidence._content() if self._incidence else self._hazard.content()
+        return fields_of(self) | parts | {"no_incidence": self._no_incidence}
+
+    @classmethod
+    def _from_content(cls, content: Content) -> Self:
+        incidence = CauseSpecificCurve._from_content(content) if "competing" in content else None
+        model = super()._from_content(content)
+        return replace(model, _incidence=incidence, _no_incidence=content.get("no_incidence"))
+
+
+class FineGrayModel(_Regression, kind="fine_gray"):
+    """What `survacc.fine_gray` returns. Its hazard ratios are those of the subdistribution.
+
+    It has the attributes of a `CoxModel`, prints as a summary, pickles, and has `save`.
+    """
+
+    _title = "Fine-Gray"
+
+    @property
+    def incidence(self) -> ModelCurve:
+        """The cause's cumulative incidence: pass it as `risk=`, or call it with a time."""
+        return SubdistributionCurve(self._hazard)
+
+    def baseline(self, at: Times | None = None) -> pl.DataFrame:
+        """`time` and `incidence` where every term is 0, as `CoxModel.baseline` gives survival."""
+        return self._hazard.table(at, "incidence")
 
 
 def _figures(values: pl.Series) -> list[str]:

@@ -1,8 +1,8 @@
 """Maximise a Cox model's partial likelihood, or say why it has no maximum."""
 
-from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +10,10 @@ import numpy as np
 from survacc.data.cohort import Cohort
 from survacc.errors import FitError
 from survacc.models.cox.likelihood import PartialLikelihood, Point
+from survacc.models.cox.risk_sets import RiskSets
 from survacc.models.cox.scaled import ScaledLikelihood
-from survacc.numerics.arrays import MAX_SCALE, Floats, Ints
-from survacc.numerics.linear_algebra import cross_products
+from survacc.numerics.arrays import MAX_SCALE, Floats
+from survacc.numerics.linear_algebra import cross_products, dot, invert
 
 MAX_ITERATIONS = 100
 _MAX_HALVINGS = 40
@@ -22,7 +23,7 @@ _COLLINEAR = 1e-11
 # nothing although it still moves the scores.
 _CONVERGED, _FLAT = 1e-14, 1e-10
 # A large sample starts from the fit to one row in so many, which saves two or three passes.
-_THINNING, _THIN_FROM = 24, 50_000
+_THINNING, _THIN_FROM = 24, 10_000
 # Predictions are taken from the mean score, and lose their sixth decimal this far from it.
 _FARTHEST_CENTRE = 1e10
 
@@ -36,10 +37,13 @@ class Maximum(NamedTuple):
     null_value: float
     inverse: Floats  # of the penalised information
 
-    def sandwich(self, cluster: Ints | None) -> Floats:
+    def sandwich(self, cohort: Cohort) -> Floats:
         """The robust covariance of the coefficients."""
-        scores = self.likelihood.scores(cluster)
-        return self.inverse @ cross_products(scores, np.ones(scores.shape[1])) @ self.inverse
+        scores = self.likelihood.scores(cohort.subject if cohort.has_clusters else None)
+        # Each of a row's c subjects has a c-th of its score.
+        count = None if cohort.has_clusters else cohort.count
+        shares = np.ones(scores.shape[1]) if count is None else 1 / count
+        return dot(self.inverse, dot(self.inverse, cross_products(scores, shares)).T)
 
 
 class _Stuck(FitError):
@@ -48,10 +52,17 @@ class _Stuck(FitError):
 
 @np.errstate(all="ignore")  # a step that overflows is taken back
 def maximise(
-    matrix: Floats, cohort: Cohort, terms: Sequence[str], *, efron: bool, penalty: float
+    matrix: Floats,
+    cohort: Cohort,
+    terms: Sequence[str],
+    *,
+    efron: bool,
+    penalty: float,
+    sets: type[RiskSets] = RiskSets,
 ) -> Maximum:
     """Maximise log L - penalty |β|² / 2 by Newton's method with step halving."""
-    likelihood = PartialLikelihood(matrix, cohort, efron=efron)
+    of_cohort = partial(PartialLikelihood, matrix, efron=efron, sets=sets)
+    likelihood = of_cohort(cohort)
     for term, width in zip(terms, likelihood.ranges.tolist(), strict=True):
         if width != 0 and not 1 / MAX_SCALE <= width <= MAX_SCALE:
             raise FitError(
@@ -59,10 +70,8 @@ def maximise(
                 f"{1 / MAX_SCALE:g} and {MAX_SCALE:g}. Change the unit, or take the log."
             )
     ridge, start = np.full(len(terms), penalty), np.zeros(len(terms))
-    if likelihood.sets.sizes.sum() >= _THIN_FROM and terms:
-        part = PartialLikelihood(
-            matrix, cohort.take(np.arange(0, len(cohort), _THINNING)), efron=efron
-        )
+    if likelihood.sets.sizes.sum() >= max(_THIN_FROM, 20 * _THINNING * len(terms)) and terms:
+        part = of_cohort(cohort.take(np.arange(0, len(cohort), _THINNING)))
         # A weak prior keeps the start finite where the part misses a rare level's events.
         prior = part.mean_weight * np.where(likelihood.ranges > 0, likelihood.ranges, 1) ** 2 / 100
         with suppress(FitError):
@@ -73,6 +82,8 @@ def maximise(
             return found
     except _Stuck as stuck:
         start = stuck.args[1]
+    if sets is not RiskSets:
+        raise FitError(_too_wide(start * likelihood.ranges, terms))
     scaled = ScaledLikelihood(matrix, cohort, efron=efron)
     try:
         found = _climb(scaled, start, ridge, terms)
@@ -98,44 +109,38 @@ def _climb(
     if start.any():
         value, coefficients, _ = _advance(likelihood, value, coefficients, start, ridge)
     flat = overflows = 0
-    moves = coefficients * likelihood.ranges
+    moves, penalties = coefficients * likelihood.ranges, np.diag(ridge)
     for iteration in range(MAX_ITERATIONS):
         point = likelihood.point()
-        inverse = _invert(point, ridge, len(terms))
+        inverse = point.information + penalties
+        failed = invert(inverse, _COLLINEAR * point.magnitude)
         # The scaled likelihood only takes over from one that has passed this test.
-        if inverse is None and iteration == 0 and not isinstance(likelihood, ScaledLikelihood):
-            raise FitError(_collinear(point, ridge, terms, likelihood.ranges))
-        if inverse is None or overflows > 5:
+        if failed >= 0 and iteration == 0 and not isinstance(likelihood, ScaledLikelihood):
+            raise FitError(
+                _collinear(point, inverse[:failed, failed], ridge, terms, likelihood.ranges)
+            )
+        if failed >= 0 or overflows > 5:
             raise _Stuck(
                 _unfinished(moves, terms, ridge) if ridge.any() else _infinite(moves, terms),
                 coefficients,
             )
         gradient = point.gradient - ridge * coefficients
-        step = inverse @ gradient
+        step = dot(inverse, gradient)
         gain = step @ gradient / likelihood.mean_weight
         # How far the step moves one row's score from another's. On the way to infinity the gain
         # vanishes while this stays near 1.
         moves = step * likelihood.ranges
         largest = np.abs(moves).max(initial=0)
         if gain < _CONVERGED and largest < 1e-2:
-            return Maximum(likelihood, coefficients + step, value, null_value, inverse)
+            return Maximum(
+                likelihood, coefficients + step, value, null_value, (inverse + inverse.T) / 2
+            )
         flat = flat + 1 if gain < _FLAT and largest > 0.1 else 0
         if flat > 2 and not ridge.any():
             raise FitError(_infinite(moves, terms))
         value, coefficients, overflowed = _advance(likelihood, value, coefficients, step, ridge)
         overflows += overflowed
     raise _Stuck(_unfinished(moves, terms, ridge), coefficients)
-
-
-def _invert(point: Point, ridge: Floats, count: int) -> Floats | None:
-    """The inverse of the penalised information of the first terms. None if they are collinear."""
-    with suppress(np.linalg.LinAlgError):
-        root = np.linalg.cholesky((point.information + np.diag(ridge))[:count, :count])
-        if (root.diagonal() ** 2 > _COLLINEAR * point.magnitude[:count]).all():
-            # With a unit diagonal, the terms' units play no part in the inversion.
-            inverse = np.linalg.inv(root / root.diagonal()[:, None]) / root.diagonal()
-            return np.asarray(inverse.T @ inverse, np.float64)
-    return None
 
 
 def _advance(
@@ -155,14 +160,15 @@ def _advance(
     return likelihood.value(origin), origin, overflowed
 
 
-def _collinear(point: Point, ridge: Floats, terms: Sequence[str], ranges: Floats) -> str:
-    j = bisect_left(range(len(terms)), True, key=lambda k: _invert(point, ridge, k + 1) is None)
+def _collinear(
+    point: Point, slopes: Floats, ridge: Floats, terms: Sequence[str], ranges: Floats
+) -> str:
+    j = len(slopes)
     if ranges[j] == 0 or not point.information[j, j] > _COLLINEAR * point.magnitude[j]:
         return (
             f"The term `{terms[j]}` does not vary among those at risk at any event (within each "
             "stratum), so it has no effect to estimate. Remove it from the formula."
         )
-    slopes = np.linalg.solve((point.information + np.diag(ridge))[:j, :j], point.information[j, :j])
     shares = np.abs(slopes) * np.sqrt(point.information.diagonal()[:j] / point.information[j, j])
     others = _listing([f"`{terms[k]}`" for k in range(j) if shares[k] >= 1e-4 * shares.max()])
     remedy = f"Remove one of them, or {_penalty_advice(ridge)}."
@@ -180,6 +186,13 @@ def _infinite(moves: Floats, terms: Sequence[str]) -> str:
         "happens when a level has no events, when the terms predict the order of the events "
         "perfectly, or when a term has extreme outliers. Merge levels, use fewer terms, or pass "
         "`penalty=`."
+    )
+
+
+def _too_wide(moves: Floats, terms: Sequence[str]) -> str:
+    return (
+        f"The term `{terms[int(np.abs(moves).argmax())]}` gives hazard ratios that are too large "
+        "for floats. Correct its outliers, merge levels that have no events, or pass `penalty=`."
     )
 
 

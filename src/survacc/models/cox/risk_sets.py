@@ -1,7 +1,7 @@
 """Sums over the rows at risk at each event time, and over the event times of each row.
 
-Both keep their rounding error, so that a large risk that enters and leaves again costs the other
-rows no digits.
+With delayed entry they keep their rounding error, so that a large risk that enters and leaves again
+costs the other rows no digits.
 """
 
 import numpy as np
@@ -29,9 +29,11 @@ class RiskSets:
         count = _number_times(*given, self.until, first, sizes, weight)
         # For each event time: its first case, how many rows are cases, and their total weight.
         self.first, self.sizes, self.weight = first[:count], sizes[:count], weight[:count]
-        self.bounds = self.first.searchsorted(cohort.bounds)
+        self.bounds, self.subjects = self.first.searchsorted(cohort.bounds), self.sizes
+        if cohort.count is not None and count:
+            self.subjects = np.add.reduceat(cohort.count * case, self.first)
         # The changes to the risk set: without delayed entry, these are just the rows' exits.
-        self._changes, self._signs = (cohort.bounds, self.until), ones(size)
+        self._changes, self._signs = (cohort.bounds, self.until), np.empty(0, np.int8)
         self._rows: Ints | None = None
         if cohort.entry is not None:
             self._add_entries(cohort.bounds, cohort.entry.rows, cohort.entry.positions)
@@ -49,7 +51,7 @@ class RiskSets:
         self._changes, self._rows = (2 * bounds, until), rows
 
     def arrange(self, x: Floats) -> Floats:
-        """Terms by rows, in the order that `sums` reads."""
+        """Terms by rows, in the order of the changes."""
         if self._rows is None:
             return x
         arranged = np.empty((len(x), len(self._rows)))
@@ -57,16 +59,21 @@ class RiskSets:
             take(values, self._rows, out)
         return arranged
 
-    def sums(self, risk: Floats, x: Floats | None = None) -> Floats:
-        """Terms by event times: Σ risk x over those at risk, or Σ risk. Both are `arrange`d."""
-        x = ones(risk.size)[None] if x is None else x
-        sums = np.empty((len(x), len(self.first) + 1))
+    def totals(self, risk: Floats) -> Floats:
+        """For each event time, the sum of the `arrange`d risks of those at risk."""
+        sums = np.empty(len(self.first) + 1)
+        _sum_at_risk(*self._changes, self._signs, risk, ones(len(risk)), sums)
+        return sums[:-1]
+
+    def means(self, risk: Floats, x: Floats, totals: Floats) -> Floats:
+        """Terms by event times: the mean of x, weighted by risk. Both are `arrange`d."""
+        means, scale = np.empty((len(x), len(totals))), 1 / totals
 
         def sweep(terms: slice) -> None:
-            _sum_at_risk(*self._changes, self._signs, risk[0], x[terms], sums[terms])
+            _means(*self._changes, self._signs, risk, x[terms], scale, means[terms])
 
         list(thread_map(sweep, term_slices(x), rows=x.size))
-        return sums[:, :-1]
+        return means
 
     def cumulative(self, steps: Floats) -> Floats:
         """For each event time, the sum of its stratum's steps so far, and that sum's error."""
@@ -80,6 +87,11 @@ class RiskSets:
         rows: tuple[np.ndarray, ...] = self.since, self.until, risk, out
         in_slices(lambda part: _sum_between(sums, *(x[part] for x in rows)), len(out))
         return out
+
+    def add_influence(
+        self, risk: Floats, x: Floats, steps: Floats, means: Floats, out: Floats
+    ) -> None:
+        """Add to the score residuals what comes from estimating the risk sets: here, nothing."""
 
 
 def term_slices(x: Floats) -> list[slice]:
@@ -115,16 +127,29 @@ def _number_times(
 
 @kernel
 def _sum_at_risk(
-    bounds: Ints, until: Ints, signs: np.ndarray, risk: Floats, x: Floats, out: Floats
+    bounds: Ints, until: Ints, signs: Ints, risk: Floats, x: Floats, out: Floats
 ) -> None:
     """Sweep back in time. The last sum that an event time is given is that from its first case."""
+    for stratum in range(len(bounds) - 1):
+        total = error = 0.0
+        for signed in range(bounds[stratum + 1] - 1, bounds[stratum] - 1, -1):
+            i = np.uint64(signed)  # spares the test for a negative index
+            if len(signs):
+                total, error = add_exactly(total, error, signs[i] * risk[i] * x[i])
+            else:
+                total += risk[i] * x[i]
+            out[until[i]] = total + error
+
+
+@kernel
+def _means(
+    bounds: Ints, until: Ints, signs: Ints, risk: Floats, x: Floats, scale: Floats, out: Floats
+) -> None:
+    sums = np.empty(len(scale) + 1)
     for j in range(len(x)):
-        for stratum in range(len(bounds) - 1):
-            total = error = 0.0
-            for signed in range(bounds[stratum + 1] - 1, bounds[stratum] - 1, -1):
-                i = np.uint64(signed)  # spares the test for a negative index
-                total, error = add_exactly(total, error, signs[i] * risk[i] * x[j, i])
-                out[j, until[i]] = total + error
+        _sum_at_risk(bounds, until, signs, risk, x[j], sums)
+        for k in range(len(scale)):
+            out[j, k] = sums[k] * scale[k]
 
 
 @kernel

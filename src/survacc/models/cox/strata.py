@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,14 @@ from survacc.errors import InputError
 from survacc.numerics.arrays import Ints
 from survacc.numerics.caching import cached
 
+_TEMPORAL = {
+    "date": pl.Date(),
+    "time": pl.Time(),
+    "duration": pl.Duration("ns"),
+    "datetime": pl.Datetime("ns"),
+    "instant": pl.Datetime("ns", "UTC"),
+}
+
 
 @dataclass(frozen=True)
 class Strata:
@@ -21,7 +30,7 @@ class Strata:
     names: Sequence[str]
     columns: Sequence[Column]
     keys: Sequence[tuple[Key, ...]]
-    as_in_0_1: bool = False  # which rounded Decimals to floats, and times to microseconds
+    as_in_0_1: bool = False  # release 0.1 rounded Decimals to floats, and times to microseconds
 
     @classmethod
     def of(cls, named: Sequence[tuple[str, Column]], values: Sequence[pl.Series]) -> "Strata":
@@ -48,6 +57,16 @@ class Strata:
         numbers = np.array([self._numbers.get(key, -1) for key in keys], dtype=np.int32)
         return numbers.take(groups.codes)
 
+    def table(self, taken: Sequence[str]) -> list[pl.Series]:
+        """Each stratum's values. A column that was computed is not named like one that it reads."""
+        found, taken = [], [*taken]
+        for k, (name, given) in enumerate(zip(self.names, self.columns, strict=True)):
+            while name in taken or (isinstance(given, pl.Expr) and name in given.meta.root_names()):
+                name += "_stratum"
+            taken.append(name)
+            found.append(_series([key[k] if key else None for key in self.keys]).alias(name))
+        return found
+
     @cached
     def _numbers(self) -> dict[tuple[Key, ...], int]:
         return {key: number for number, key in enumerate(self.keys)}
@@ -61,6 +80,16 @@ def label(names: Sequence[str], values: Sequence[pl.Series], row: int) -> str:
 
 def _rows(values: Sequence[pl.Series]) -> list[tuple[Key, ...]]:
     return list(zip(*map(exact_keys, values), strict=True))
+
+
+def _series(keys: Sequence[Any]) -> pl.Series:
+    """The reverse of `exact_keys`, with text for nested values."""
+    kinds = {key[0] for key in keys if isinstance(key, tuple)}
+    if kinds <= {"nan"}:
+        return pl.Series([np.nan if key == ("nan",) else key for key in keys], strict=False)
+    if (dtype := _TEMPORAL.get(kind := kinds.pop())) is not None:
+        return pl.Series([key[1] for key in keys]).cast(dtype)
+    return pl.Series([bytes.fromhex(key[1]) if kind == "bytes" else str(key[1:]) for key in keys])
 
 
 def _rounded(series: pl.Series) -> pl.Series:

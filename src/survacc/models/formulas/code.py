@@ -42,6 +42,7 @@ class Code:
     is_row_wise: bool = True  # by the steps that it is made of
     needs_every_digit: bool = False  # of its columns, as `==` and `%` do
     learns: bool = False  # whether a transform takes anything from the training rows
+    computes_options: bool = False  # as `cr(x, knots=np.quantile(x, ...))` does
 
     def run(self, columns: Mapping[str, Any], transform: Callable[..., Any]) -> Any:
         """Evaluate on arrays. `transform(position, name, *args)` stands in for each transform."""
@@ -81,6 +82,7 @@ def _read_code(text: str) -> Code:
         raise InputError(f'The formula term `{text}` reads no column. Write one as Q("its name").')
     parts = list(ast.walk(node))
     transforms = [p for p in parts if isinstance(p, ast.Call) and _called(p) == "_transform"]
+    computes = any(reads_columns(o) for t in transforms for o in transform_parts(t)[1])
     return Code(
         text,
         tuple(rewriter.columns),
@@ -88,7 +90,8 @@ def _read_code(text: str) -> Code:
         is_row_wise=is_row_wise(node),
         needs_every_digit=bool(options)
         or any(isinstance(p, _EXACT) or getattr(p, "attr", "") in _EXACT_FUNCTIONS for p in parts),
-        learns=any(map(_learns, transforms)),
+        learns=computes or any(map(_learns, transforms)),
+        computes_options=computes,
         **options,
     )
 
@@ -96,11 +99,8 @@ def _read_code(text: str) -> Code:
 def _learns(call: ast.Call) -> bool:
     given = {each.arg: getattr(each.value, "value", True) for each in call.keywords}
     is_fixed = all(given.get(name) is not None for name in ("knots", "lower_bound", "upper_bound"))
-    if isinstance(given.get("constraints"), str) or any(
-        map(reads_columns, transform_parts(call)[1])
-    ):
-        return True
-    return not (is_fixed or ast.literal_eval(call.args[1]) == "te")
+    is_tensor = ast.literal_eval(call.args[1]) == "te"
+    return isinstance(given.get("constraints"), str) or not (is_fixed or is_tensor)
 
 
 def _category_options(call: ast.Call, text: str) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """A formula with all that it has learnt from training data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import reduce
@@ -39,20 +39,24 @@ _CONVERSIONS: dict[Any, str] = {
 
 def source_columns(formula: str, schema: Mapping[str, pl.DataType]) -> tuple[str, ...]:
     """The columns that the right side of a formula reads. They must be in the schema."""
-    names = _columns_of(parse(formula).factors)
+    names = columns_of(parse(formula).factors)
     _check_schema(names, schema)
     return names
 
 
 def covariate_columns(formula: str, schema: Mapping[str, pl.DataType]) -> tuple[str, ...]:
     """`source_columns`, for a formula that may have no left side."""
+    check_covariates(formula, schema)
+    return source_columns(formula, schema)
+
+
+def check_covariates(formula: str, columns: Collection[str]) -> None:
     if parse(formula).response is not None:
         raise InputError(
             f"The formula {formula!r} has a left side. Give only the covariates, as in "
             '"age + stage"; a model takes its outcome from `time=` and `event=`.'
         )
-    check_as_written(formula, schema, has_intercept=False)
-    return source_columns(formula, schema)
+    check_as_written(formula, columns, has_intercept=False)
 
 
 def complete_rows(names: Sequence[str], frame: pl.DataFrame) -> Bools:
@@ -86,7 +90,7 @@ class Design:
     @cached
     def columns(self) -> tuple[str, ...]:
         """The frame's columns that it reads."""
-        return _columns_of([factor.text for factor in self.factors])
+        return columns_of([factor.text for factor in self.factors])
 
     @classmethod
     def learn(cls, formula: str, frame: pl.DataFrame, *, intercept: bool) -> "Design":
@@ -95,23 +99,25 @@ class Design:
         With `intercept`, the matrix starts with a column of ones unless the formula removes it.
         Without, there is never one, yet categories are coded against it, as a hazard model needs.
         """
-        return cls._learn(formula, frame, intercept)[0]
+        return cls._learn(formula, frame, intercept, None)[0]
 
     @classmethod
     def learn_with_matrix(
-        cls, formula: str, frame: pl.DataFrame, *, intercept: bool
+        cls, formula: str, frame: pl.DataFrame, *, intercept: bool, count: Floats | None = None
     ) -> tuple["Design", Floats]:
-        """`learn`, and the matrix of the training rows, computing each factor once."""
-        design, values = cls._learn(formula, frame, intercept)
+        """`learn`, and the matrix of the training rows. Each stands for `count` rows."""
+        design, values = cls._learn(formula, frame, intercept, count)
         return design, design._matrix(values, frame.height)
 
     @classmethod
-    def _learn(cls, formula: str, frame: pl.DataFrame, intercept: bool) -> tuple["Design", Any]:
+    def _learn(
+        cls, formula: str, frame: pl.DataFrame, intercept: bool, count: Floats | None
+    ) -> tuple["Design", Any]:
         texts = parse(formula).factors
-        check_complete(_columns_of(texts), frame)
+        check_complete(columns_of(texts), frame)
         if frame.is_empty():
             raise InputError(f"There are no rows from which to learn the formula {formula!r}.")
-        learnt = [Factor.learn(text, frame) for text in texts]
+        learnt = [Factor.learn(text, frame, count) for text in texts]
         factors = tuple(factor for factor, _ in learnt)
         design = cls(formula, factors, *lay_out(formula, factors, intercept))
         return design, {factor.text: values for factor, values in learnt}
@@ -192,7 +198,7 @@ def _multiply(product: Product, values: Mapping[str, Values]) -> Any:
     return reduce(np.multiply, parts) if parts else 1.0
 
 
-def _columns_of(factors: Sequence[str]) -> tuple[str, ...]:
+def columns_of(factors: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for text in factors for name in compile_factor(text).columns))
 
 

@@ -16,7 +16,7 @@ from survacc.errors import FitError, InputError
 from survacc.models.formulas import transforms
 from survacc.models.formulas.code import compile_factor
 from survacc.models.formulas.parsing import check_term_count
-from survacc.numerics.arrays import EXACT_FLOATS
+from survacc.numerics.arrays import EXACT_FLOATS, Floats
 
 # A factor's values: rows by columns of numbers, or each row's position among the levels.
 Values = NDArray[Any]
@@ -64,9 +64,9 @@ class Factor:
         )
 
     @classmethod
-    def learn(cls, text: str, frame: pl.DataFrame) -> tuple["Factor", Values]:
+    def learn(cls, text: str, frame: pl.DataFrame, count: Floats | None) -> tuple["Factor", Values]:
         """The factor and its values on the training rows, which hold no null."""
-        factor, result = cls.learn_transforms(text, frame)
+        factor, result = cls.learn_transforms(text, frame, count)
         if not isinstance(result, pl.Series):
             return factor, result
         code = compile_factor(text)
@@ -76,10 +76,15 @@ class Factor:
 
     @classmethod
     def learn_transforms(
-        cls, text: str, frame: pl.DataFrame
+        cls, text: str, frame: pl.DataFrame, count: Floats | None = None
     ) -> tuple["Factor", Values | pl.Series]:
         """The factor without levels, and its numbers or, if it is a category, its labels."""
-        result = (factor := cls(text))._run(frame)
+        if count is not None and compile_factor(text).computes_options:
+            raise InputError(
+                f"`{text}` computes an option from the rows, and would not see `count`. Write its "
+                "values out, or give a spline `df` alone."
+            )
+        result = (factor := cls(text))._run(frame, count)
         numeric = (
             result.dtype.is_numeric()
             if isinstance(result, pl.Series)
@@ -100,7 +105,7 @@ class Factor:
             return self._numbers(self._run(frame))
         return self._positions(self.labels(frame), strict)
 
-    def _run(self, frame: pl.DataFrame) -> pl.Series | Values:
+    def _run(self, frame: pl.DataFrame, count: Floats | None = None) -> pl.Series | Values:
         code = compile_factor(self.text)
         if code.compiled is None:
             return frame.get_column(code.columns[0])
@@ -113,22 +118,23 @@ class Factor:
                     f"C({series.name}) for a category, or add the term with `with_columns`."
                 )
         columns = {series.name: _array(series) for series in read}
-        result = self._compute(columns)
+        result = self._compute(columns, count)
         if code.is_row_wise or self.as_in_0_1:
             return result
         starts = range(0, len(result), _BLOCK)
         return np.concatenate([self._row_by_row(columns, result, start) for start in starts])
 
-    def _compute(self, columns: Mapping[str, Values]) -> Values:
+    def _compute(self, columns: Mapping[str, Values], count: Floats | None = None) -> Values:
         code = compile_factor(self.text)
 
         def transform(position: int, name: str, /, *args: Any, **options: Any) -> Values:
-            count = len(args) if name == "te" else 1
-            data = [np.asarray(values, dtype=np.float64) for values in args[:count]]
+            size = len(args) if name == "te" else 1
+            data = [np.asarray(values, dtype=np.float64) for values in args[:size]]
             if position not in self.states:
                 if code.learns and not all(np.isfinite(values).all() for values in data):
                     raise ValueError(f"what is passed to `{name}` is not finite in every row")
-                self.states[position] = transforms.LEARNERS[name](*data, *args[count:], **options)
+                learner = transforms.LEARNERS[name]
+                self.states[position] = learner(count, *data, *args[size:], **options)
             return transforms.apply(self.states[position], *data)
 
         result = np.asarray(code.run(columns, transform))

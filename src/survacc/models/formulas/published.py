@@ -1,4 +1,4 @@
-"""A model known only by its formula and coefficients, with no training rows to learn from."""
+"""The terms of a published model, which has no training rows to learn from."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,13 @@ from patsy import Treatment
 from survacc.data.keys import exact_keys
 from survacc.errors import InputError
 from survacc.models.formulas.code import compile_factor
-from survacc.models.formulas.design import Design, complete_rows, covariate_columns
+from survacc.models.formulas.design import (
+    Design,
+    check_covariates,
+    columns_of,
+    complete_rows,
+    covariate_columns,
+)
 from survacc.models.formulas.factors import TEXT_TO_NUMBERS, Factor, first_few, is_text
 from survacc.models.formulas.layout import lay_out
 from survacc.models.formulas.parsing import parse
@@ -24,7 +30,7 @@ _UNNAMED: tuple[Any, ...] = ("\0reference", -np.inf)
 
 
 @dataclass(frozen=True)
-class PublishedModel:
+class PublishedTerms:
     """A design built from a schema, and one coefficient for each of its terms."""
 
     design: Design
@@ -38,11 +44,9 @@ class PublishedModel:
         values: Sequence[float],
         names: Sequence[str] | None,
         schema: Mapping[str, pl.DataType],
-    ) -> "PublishedModel":
+    ) -> "PublishedTerms":
         """Match coefficients with terms: by name, or else in the order written."""
         columns = covariate_columns(formula, schema)
-        if not columns:
-            raise InputError(f"The formula {formula!r} has no terms.")
         frame = pl.DataFrame([_made_up(name, schema[name]) for name in columns])
         factors = tuple(_factor(text, frame, names) for text in parse(formula).factors)
         design = Design(formula, factors, *lay_out(formula, factors, intercept=False))
@@ -61,11 +65,29 @@ class PublishedModel:
         """False if a reference level must be found among all the rows."""
         return not any(map(_lacks_reference, self.design.factors))
 
-    def score(self, frame: pl.DataFrame) -> pl.Series:
+    def score(self, frame: pl.DataFrame, *, strict: bool = True) -> pl.Series:
         """The linear predictor."""
         factors = tuple(replace(f, levels=_with_reference(f, frame)) for f in self.design.factors)
         design, centre = replace(self.design, factors=factors), np.zeros(len(self.coefficients))
-        return design.linear_predictor(frame, self.coefficients, centre) + self.intercept
+        return (
+            design.linear_predictor(frame, self.coefficients, centre, strict=strict)
+            + self.intercept
+        )
+
+
+def published_columns(formula: str) -> tuple[str, ...]:
+    """The columns that it reads. It must have terms, and may learn nothing from the rows."""
+    check_covariates(formula, ())
+    if not (factors := parse(formula).factors):
+        raise InputError(f"The formula {formula!r} has no terms.")
+    for text in factors:
+        if compile_factor(text).learns:
+            raise InputError(
+                f"`{text}` would learn from these rows, and not from those that the model was "
+                "fitted to. Write the model's constants out, as in I(age - 60) or "
+                "cr(age, knots=[50], lower_bound=30, upper_bound=80)."
+            )
+    return columns_of(factors)
 
 
 def _made_up(name: str, dtype: pl.DataType) -> pl.Series:
@@ -80,12 +102,6 @@ def _made_up(name: str, dtype: pl.DataType) -> pl.Series:
 
 
 def _factor(text: str, frame: pl.DataFrame, names: Sequence[str] | None) -> Factor:
-    if compile_factor(text).learns:
-        raise InputError(
-            f"`{text}` would learn from these rows, and not from those that the model was fitted "
-            "to. Write the model's constants out, as in I(age - 60) or "
-            "cr(age, knots=[50], lower_bound=30, upper_bound=80)."
-        )
     factor, labels = Factor.learn_transforms(text, frame)
     if not isinstance(labels, pl.Series):
         return factor

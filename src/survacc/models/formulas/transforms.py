@@ -37,15 +37,16 @@ def apply(state: State, *values: Floats) -> Floats:
     return result
 
 
-def _standardize(x: Floats, center: bool = True, rescale: bool = True, ddof: int = 0) -> State:
-    return {
-        "kind": "linear",
-        "shift": x.mean(axis=0) if center else 0.0,
-        "scale": x.std(axis=0, ddof=ddof) if rescale else 1.0,
-    }
+def _standardize(
+    count: Floats | None, x: Floats, center: bool = True, rescale: bool = True, ddof: int = 0
+) -> State:
+    mean, n = np.average(x, 0, count), len(x) if count is None else count.sum()
+    scale = np.sqrt(np.average((x - mean) ** 2, 0, count) * n / (n - ddof)) if rescale else 1.0
+    return {"kind": "linear", "shift": mean if center else 0.0, "scale": scale}
 
 
 def _b_spline(
+    count: Floats | None,
     x: Floats,
     df: int | None = None,
     knots: Any = None,
@@ -55,9 +56,9 @@ def _b_spline(
     upper_bound: float | None = None,
 ) -> State:
     """Beyond the outer knots the end polynomials go on, as in R's `bs`."""
-    count = None if df is None else df - degree - include_intercept
+    size = None if df is None else df - degree - include_intercept
     lower, upper = _bounds(x, lower_bound, upper_bound)
-    inner = _inner_knots(x, count, knots, lower, upper)
+    inner = _inner_knots(x.ravel(), count, size, knots, lower, upper)
     padded = np.concatenate([[lower] * (degree + 1), inner, [upper] * (degree + 1)])
     columns = np.eye(len(inner) + degree + 1)[:, 0 if include_intercept else 1 :]
     basis = scipy.interpolate.BSpline(padded, columns, degree)
@@ -68,6 +69,7 @@ def _b_spline(
 
 def _cubic_spline(
     periodic: bool,
+    count: Floats | None,
     x: Floats,
     df: int | None = None,
     knots: Any = None,
@@ -79,9 +81,11 @@ def _cubic_spline(
     x = x.ravel()
     lower, upper = _bounds(x, lower_bound, upper_bound)
     constrained = 0 if constraints is None else len(np.atleast_2d(constraints))
-    count = None if df is None else df - 2 + constrained + periodic
+    size = None if df is None else df - 2 + constrained + periodic
     inside = np.unique(x[(lower <= x) & (x <= upper)])
-    breaks = np.concatenate([[lower], _inner_knots(inside, count, knots, lower, upper), [upper]])
+    breaks = np.concatenate(
+        [[lower], _inner_knots(inside, None, size, knots, lower, upper), [upper]]
+    )
     if np.any(np.diff(breaks) <= 0):
         raise ValueError("its knots are not distinct, so ask for fewer")
     at_knots = np.eye(len(breaks) - periodic)
@@ -100,13 +104,15 @@ def _cubic_spline(
         breaks = np.concatenate([ends[:1], breaks, [upper + (upper - lower)]])
     state: State = {"kind": "spline", "breaks": breaks, "pieces": pieces, "periodic": periodic}
     if constraints is not None:
-        state["pieces"] = pieces @ _rotation(constraints, lambda: apply(state, x))
+        state["pieces"] = pieces @ _rotation(constraints, lambda: apply(state, x), count)
     return state
 
 
-def _tensor_product(*bases: Floats, constraints: Any = None) -> State:
+def _tensor_product(count: Floats | None, *bases: Floats, constraints: Any = None) -> State:
     check_term_count(int(np.prod([basis[0].size for basis in bases])), "`te`")
-    rotation = None if constraints is None else _rotation(constraints, lambda: _row_products(bases))
+    rotation = (
+        None if constraints is None else _rotation(constraints, lambda: _row_products(bases), count)
+    )
     return {"kind": "tensor", "rotation": rotation}
 
 
@@ -118,12 +124,12 @@ def _row_products(bases: tuple[Floats, ...]) -> Floats:
     return product
 
 
-def _rotation(constraints: Any, free_basis: Callable[[], Floats]) -> Floats:
+def _rotation(constraints: Any, free_basis: Callable[[], Floats], count: Floats | None) -> Floats:
     """An orthonormal basis of the coefficients that meet the constraints."""
     if isinstance(constraints, str):
         if constraints != "center":
             raise ValueError(f"`constraints` must be 'center' or an array, got {constraints!r}")
-        constraints = [column.mean() for column in free_basis().T]
+        constraints = [np.average(column, weights=count) for column in free_basis().T]
     rows = np.atleast_2d(np.asarray(constraints, dtype=np.float64))
     return np.asarray(np.linalg.qr(rows.T, mode="complete").Q[:, len(rows) :], dtype=np.float64)
 
@@ -139,25 +145,37 @@ def _bounds(x: Floats, lower: float | None, upper: float | None) -> tuple[float,
 
 
 def _inner_knots(
-    values: Floats, count: int | None, given: Any, lower: float, upper: float
+    values: Floats, count: Floats | None, size: int | None, given: Any, lower: float, upper: float
 ) -> Floats:
-    """The knots given, or `count` evenly spaced quantiles."""
+    """The knots given, or `size` evenly spaced quantiles."""
     if given is not None:
         knots = np.sort(np.asarray(given, dtype=np.float64), axis=None)
-        if count not in (None, len(knots)):
-            raise ValueError(f"`df` implies {count} inner knots, and {len(knots)} were given")
-    elif count is None:
+        if size not in (None, len(knots)):
+            raise ValueError(f"`df` implies {size} inner knots, and {len(knots)} were given")
+    elif size is None:
         raise ValueError("a spline needs `df` or `knots`")
-    elif count < 0:
-        raise ValueError(f"`df` must be larger by at least {-count}")
+    elif size < 0:
+        raise ValueError(f"`df` must be larger by at least {-size}")
     else:
-        check_term_count(count, "The spline")
-        knots = np.quantile(values, np.linspace(0, 1, count + 2)[1:-1])
+        check_term_count(size, "The spline")
+        knots = _quantiles(values, count, np.linspace(0, 1, size + 2)[1:-1])
     if np.any((knots < lower) | (knots > upper)):
         raise ValueError(f"its knots must lie between its bounds, {lower:g} and {upper:g}")
     return knots
 
 
+def _quantiles(values: Floats, count: Floats | None, shares: Floats) -> Floats:
+    """numpy's, as if each value were there `count` times."""
+    if count is None:
+        return np.quantile(values, shares)
+    order = np.argsort(values)
+    ends = count[order].cumsum()
+    place = shares * (ends[-1] - 1)
+    below, above = values[order[ends.searchsorted([np.floor(place), np.ceil(place)], "right")]]
+    return below + place % 1 * (above - below)  # type: ignore[no-any-return]
+
+
+# Each takes how many rows each row stands for, or None, and then the arguments that were written.
 LEARNERS: dict[str, Callable[..., State]] = {
     "center": partial(_standardize, rescale=False),
     "standardize": _standardize,
