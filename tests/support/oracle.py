@@ -1,8 +1,8 @@
 """The metrics by brute force, straight from their definitions: every pair, one at a time.
 
 A cohort is a list of dicts, as `DataFrame.to_dicts` gives them. Only `time` and `event` are
-needed; `weight`, `entry`, `id` and `stratum` are used where present. A prediction is the name of
-a key, or a function of (row, t). Weights may be complex, which gives exact derivatives.
+needed; `weight`, `entry`, `id`, `stratum` and `band` are used where present. A prediction is the
+name of a key, or a function of (row, t). Weights may be complex, which gives exact derivatives.
 Undefined values are None.
 """
 
@@ -100,6 +100,10 @@ def uncensored_before(cohort, t):
     return chance
 
 
+def _band_of(subject, cohort):
+    return [s for s in cohort if s.row.get("band") == subject.row.get("band")]
+
+
 def incidence(cohort, t, cause=None):
     """The Aalen-Johansen estimate, which for a single cause is one minus Kaplan-Meier."""
     alive, total = 1, 0
@@ -178,7 +182,7 @@ class Window:
             if t > (self.landmark or 0):
                 weight /= self._conditional(self.censoring, subject, t - 1e-7)
         else:
-            weight = subject.weight / uncensored_before(self.cohort, t)
+            weight = subject.weight / uncensored_before(_band_of(subject, self.cohort), t)
         return (weight, 0) if subject.state == "case" else (0, weight)
 
     def pairs(self):
@@ -300,8 +304,8 @@ def concordance(rows, risk, *, method="harrell", horizon=None, landmark=None, ca
                 continue
             weight = i.weight * j.weight
             if method == "uno":
-                weight /= uncensored_before(leaving, i.time)
-                weight /= uncensored_before(leaving, seen_until)
+                weight /= uncensored_before(_band_of(i, leaving), i.time)
+                weight /= uncensored_before(_band_of(j, leaving), seen_until)
             right += weight * _credit(i.row[risk], j.row[risk])
             total += weight
     return _ratio(right, total)

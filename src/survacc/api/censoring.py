@@ -12,6 +12,8 @@ from survacc.data.selection import Selection
 from survacc.data.window import Window
 from survacc.errors import InputError
 from survacc.inference.metric import CensoringChoice, is_independent
+from survacc.models.censoring import CoxCensoring
+from survacc.models.cox.fitting import Covariates
 
 # From the selected columns and a sample: what gives that sample's windows their weights.
 CensoringReader: TypeAlias = Callable[[pl.DataFrame, Sample], Callable[[Window], Window]]
@@ -28,4 +30,15 @@ def select_censoring(selection: Selection, given: CensoringChoice | None) -> Cen
             "`censoring` must be 'independent', a formula that starts with ~, such as "
             f"'~ age + site', or a curve, got {given!r}."
         )
-    raise NotImplementedError
+    if selection.source is None:
+        raise InputError(
+            "An expression cannot fit a model of `censoring`. Call the verb on the frame, with "
+            "`by=` for groups."
+        )
+    formula = given.lstrip()[1:]
+    covariates = Covariates.select(selection, [formula])
+
+    def fit(frame: pl.DataFrame, sample: Sample) -> CoxCensoring:
+        return CoxCensoring.of(formula, covariates.read(frame), sample.cohort)
+
+    return fit

@@ -242,6 +242,16 @@ class Cohort:
         bounds = positions.searchsorted(self.bounds) if self.has_strata else group_bounds
         return self.rearranged(positions, group_bounds, bounds, weight)
 
+    def group(self, g: int) -> "Cohort":
+        """One group by itself."""
+        if self.n_groups == 1:
+            return self
+        start, stop = self.group_bounds[g : g + 2]
+        whole = bounds = np.array([0, stop - start])
+        if self.has_strata and start < stop:
+            bounds = np.unique(self.bounds.clip(start, stop)) - start
+        return self.rearranged(np.arange(start, stop), whole, bounds)
+
     def rearranged(
         self, positions: Ints, group_bounds: Ints, bounds: Ints, weight: Floats | None = None
     ) -> "Cohort":

@@ -14,7 +14,7 @@ from survacc.metrics.calibration.summaries import Calibration
 from survacc.metrics.concordance.harrell_uno import HarrellUno
 from survacc.metrics.prediction_error import PredictionError
 
-_NO_UNO = Note("Uno's weights cannot come from a `censoring` curve or model: see the AUC")
+_NO_UNO = Note("Uno's weights cannot come from a `censoring` curve: see the AUC")
 
 
 class Evaluate(Metric):
@@ -43,7 +43,7 @@ class Evaluate(Metric):
         if self._ranks:
             for metric in (HarrellUno("harrell"), HarrellUno("uno")):
                 [found] = metric.estimate(window, scores, influence)
-                if metric.uses_censoring and not window.has_kaplan_meier:
+                if metric.uses_censoring and window.censoring.for_pairs is None:
                     found.undefined = [_NO_UNO]
                 found.needs_follow_up = found.uses_censoring = metric.uses_censoring
                 found.support = metric.support(window)

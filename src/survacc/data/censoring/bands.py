@@ -15,7 +15,6 @@ from survacc.data.scores import Scores
 from survacc.data.window import Window, find_stops
 from survacc.numerics.arrays import CASE, CONTINUED, Bools, Floats, Ints
 from survacc.numerics.compiled import kernel, span
-from survacc.numerics.sums import tiled
 from survacc.numerics.threads import in_parallel, task_map
 
 _DEPENDS = (
@@ -54,9 +53,7 @@ class BandChooser:
             whole = replace(whole, cohort=cohort.repeated(len(horizons)))
         self._cohort, self._rows = cohort, is_last
         self._has_end = whole.has_end
-        self._stops = whole.stops if whole.has_end else _most_cases(cohort)
-        self._stops = self._stops.reshape(len(horizons), -1)
-        self._stops = self._stops - len(cohort) * np.arange(len(horizons))[:, None]
+        self._stops = _stops(whole)
 
         def test(prediction: Callable[[], Scores]) -> tuple[Scores, Floats]:
             def binned() -> tuple[Scores, tuple[np.ndarray, Floats]]:
@@ -120,6 +117,12 @@ class Bands(KaplanMeierCensoring):
     remarks: tuple[Note, ...] = ()
     undefined: Note = Censoring.undefined
 
+    @classmethod
+    def throughout(cls, halving: Halving, window: Window) -> "Bands":
+        """Bands as deep as the window allows, with no test."""
+        stops = _stops(window).ravel()
+        return cls({0: halving}, np.zeros(len(stops), np.int64), halving.depths(stops))
+
     def bands(self, cohort: Cohort) -> Ints:
         band = np.zeros(len(cohort), np.uint8)
         shifts = DEPTH - self.depths
@@ -141,9 +144,7 @@ class Bands(KaplanMeierCensoring):
         halvings = {p: x.resampled(positions[: len(once)], once) for p, x in self.halvings.items()}
         depths = self.depths.copy()
         if resample.has_end:
-            stops = resample.stops - (
-                tiled(once.bounds[:-1] * 0, resample.cohort.repeats, len(once))
-            )
+            stops = _stops(resample).ravel()
             for p, halving in halvings.items():
                 own = self.chosen == p
                 depths[own] = np.minimum(depths[own], halving.depths(stops)[own])
@@ -153,6 +154,17 @@ class Bands(KaplanMeierCensoring):
 def _share_of_group(cohort: Cohort) -> Floats | float:
     """Each stratum's share of its group's rows."""
     return np.diff(cohort.bounds) / cohort.per_stratum(cohort.sizes) if cohort.has_strata else 1.0
+
+
+def _stops(window: Window) -> Ints:
+    """By repeat and stratum, the row of one repeat up to which bands must hold."""
+    cohort = window.cohort
+    if not window.has_end:
+        return _most_cases(cohort)[None]
+    return (
+        window.stops.reshape(cohort.repeats, -1)
+        - len(cohort.once) * np.arange(cohort.repeats)[:, None]
+    )
 
 
 def _most_cases(cohort: Cohort) -> Ints:

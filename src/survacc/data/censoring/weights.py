@@ -25,6 +25,11 @@ class Censoring:
         """A value per row, if rows that tie in time and prediction can differ in their weights."""
         return None
 
+    @property
+    def for_pairs(self) -> "Censoring | None":
+        """What gives both rows of a pair their G at the case's time, if anything can."""
+        return None
+
     def weighting(self, cohort: Cohort, stops: Ints) -> Weighting:
         raise NotImplementedError
 
@@ -35,6 +40,10 @@ class Censoring:
 
 class KaplanMeierCensoring(Censoring):
     """The reverse Kaplan-Meier curve of each stratum. Its weights add up to the stratum's own."""
+
+    @property
+    def for_pairs(self) -> Censoring:
+        return self
 
     def bands(self, cohort: Cohort) -> Ints:
         """Each row's band, or nothing."""

@@ -59,7 +59,7 @@ class Auc(Metric):
         """Each AUC times the risk that was gained since the horizon before, and that risk."""
         [auc] = self.estimate(window, scores, influence)
         weighting, place = window.weighting, horizons.searchsorted(window.horizon)
-        if self.model_weights or not window.has_kaplan_meier:
+        if self.model_weights or window.censoring.for_pairs is None:
             weighting = KaplanMeierCensoring().weighting(window.cohort, window.stops)
         earlier = Window(window.cohort, window.landmark, np.where(place, horizons[place - 1], -1.0))
         gained = weighting.mean(weighting.cases * ~earlier.is_inside, influence)

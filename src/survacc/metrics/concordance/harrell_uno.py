@@ -45,7 +45,8 @@ class HarrellUno(Concordance):
         else:
             if not cohort.once.starts_together:
                 raise InputError(_ENTERS_LATE)
-            bands = window.censoring if isinstance(window.censoring, Bands) else None
+            censoring = window.censoring.for_pairs
+            bands = censoring if isinstance(censoring, Bands) else None
             is_mixed = bands is not None and not bands.is_banded(cohort).all()
             if bands is None or is_mixed:
                 plain, possible = _share(

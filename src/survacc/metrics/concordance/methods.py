@@ -18,7 +18,7 @@ class Concordance(Metric):
     method: str
 
     def check(self, given: Arguments) -> None:
-        refuse_censoring_model(given, self.verb)
+        refuse_censoring_model(given, self.verb, self.uses_censoring)
 
     def support(self, window: Window) -> Floats:
         return window.cohort.effective(window.is_case)

@@ -35,7 +35,7 @@ class IncidentAuc(Metric):
             self.n_points = len(self.at.values)
 
     def check(self, given: Arguments) -> None:
-        refuse_censoring_model(given, self.verb)
+        refuse_censoring_model(given, self.verb, self.uses_censoring)
         # The band takes the points for independent, with a precision that their events give.
         self._has_band = given.weight is None and given.id is None
         self._is_resampled = given.bootstrap is not None

@@ -63,7 +63,7 @@ class IncidentEstimator:
 
 def _pairs_of_cases(window: Window, scores: Scores) -> tuple[Floats, Floats, Floats]:
     """For each row with an event: what its pairs earn and weigh, and its weight among the cases."""
-    cohort, bands = window.cohort, window.censoring
+    cohort, bands = window.cohort, window.censoring.for_pairs
     plain = (*against_controls(cohort, scores), cohort.weight)
     if not isinstance(bands, Bands):
         return plain

@@ -95,12 +95,23 @@ class OrderedPairs:
         return surplus
 
 
-def refuse_censoring_model(given: Arguments, verb: str) -> None:
-    if given.censoring is not None and not is_independent(given.censoring):
+def refuse_censoring_model(given: Arguments, verb: str, is_weighted: bool) -> None:
+    if given.censoring is None or is_independent(given.censoring):
+        return
+    if not isinstance(given.censoring, str):
         raise InputError(
-            f"In `{verb}`, `censoring` can only be 'independent': the weight of a pair would need "
-            "each member's curve at the other's time. Leave it out to allow for censoring that "
-            "depends on the prediction, or use `auc`."
+            f"In `{verb}`, `censoring` cannot be a curve: the weight of a pair would need each "
+            "member's curve at the other's time. Pass a formula, leave it out, or use `auc`."
+        )
+    if not is_weighted:
+        raise InputError(
+            f"This method of `{verb}` has no censoring weights for a formula to give. Leave "
+            "`censoring` out or, for the concordance, pass `method='uno'`."
+        )
+    if given.entry is not None and given.landmark is None:
+        raise InputError(
+            "A model of `censoring` needs rows that start together. With `entry`, pass a "
+            "`landmark`, or leave `censoring` out."
         )
 
 

@@ -99,10 +99,10 @@ class PartialLikelihood:
         count = int(cluster.max()) + 1
         return np.reshape([sums_by(cluster, each, count) for each in scores], (-1, count))
 
-    def hazard_derivatives(self) -> tuple[Floats, Floats]:
-        """For the final hazard at the centre, of one stratum: each row's weight times the
-        derivative by that weight, and the derivatives by β."""
-        steps = self._steps / self._totals_at_centre()
+    def hazard_derivatives(self, worth: Floats | float = 1.0) -> tuple[Floats, Floats]:
+        """For the sum of the hazard's steps at the centre, each times its `worth`: each row's
+        weight times the derivative by that weight, and the derivatives by β."""
+        steps = worth * self._steps / self._totals_at_centre()
         squared = steps.copy()
         if ties := self._ties:
             squared[ties.times] *= 1 + ties.g + ties.variance / (1 + ties.g)

@@ -1,0 +1,67 @@
+"""Under default settings, censoring that follows the prediction leaves no bias."""
+
+import polars as pl
+import pytest
+from known_truth import coverage, population, replicates
+
+WINDOW = {"risk": "p", "horizon": 1}
+DEPENDENT = ["the sick leave", "both extremes leave", "late entrants are sicker"]
+
+
+@pytest.mark.parametrize("hazards", ["proportional", "crossing"])
+@pytest.mark.parametrize("censoring", ["independent", *DEPENDENT])
+def test_estimates_centre_on_the_truth_and_intervals_cover(censoring, hazards):
+    truth = population(hazards).survacc.evaluate(**WINDOW, confidence=None)
+    found = replicates(300, 1000, censoring, hazards).survacc.evaluate(**WINDOW, by="replicate")
+    for metric, method, true in truth[[1, 2, 3, 5]].select("metric", "method", "estimate").rows():
+        rows = found.filter(metric=metric, method=method)
+        assert rows["conf_low"].null_count() < 6
+        assert rows["estimate"].mean() == pytest.approx(true, abs=0.4 * rows["estimate"].std())
+        assert coverage(rows, true) >= 0.89
+
+
+@pytest.mark.parametrize("censoring", DEPENDENT)
+def test_the_incident_auc_is_mended_too(censoring):
+    options = WINDOW | {"at": [0.8], "confidence": None}
+    truth = population("crossing").survacc.incident_auc(**options)["estimate"].item()
+    cohorts = replicates(60, 2000, censoring, "crossing")
+    default, textbook = (
+        cohorts.survacc.incident_auc(**options, by="replicate", censoring=x)["estimate"].mean()
+        for x in (None, "independent")
+    )
+    assert abs(default - truth) < 0.015 < 0.03 < abs(textbook - truth)
+
+
+@pytest.mark.parametrize("horizon", [0.2, 1, 4])
+def test_independent_censoring_seldom_raises_an_alarm(horizon):
+    cohorts, options = replicates(600, 500), {"risk": "x", "horizon": horizon, "by": "replicate"}
+    default, textbook = (cohorts.survacc.auc(**options, censoring=x) for x in (None, "independent"))
+    assert default["estimate"].eq_missing(textbook["estimate"]).mean() >= 0.97
+
+
+def test_equally_good_scores_are_not_told_apart():
+    options = {"risk": ["a", "b"], "reference": "a", "horizon": 1, "by": "replicate"}
+    cohorts = replicates(400, 1000, "those high in a leave")
+    default, textbook = (
+        (cohorts.survacc.auc(**options, censoring=x)["p_value"] < 0.05).mean()
+        for x in (None, "independent")
+    )
+    assert default < 0.1 < 0.2 < textbook
+
+
+def test_knowing_who_will_be_censored_earns_nothing():
+    cheat = pl.when(pl.col("time") < 1, ~pl.col("event")).then(1.0).otherwise("p")
+    result = replicates(1, 20_000).survacc.prediction_error(
+        risk={"honest": "p", "cheat": cheat}, reference="honest", horizon=1
+    )
+    assert result["difference"][1] is None or result["difference_high"][1] >= 0
+
+
+def test_a_censoring_curve_that_does_not_fit_is_noted():
+    cohort = replicates(1, 2000)
+    right, wrong = (
+        cohort.survacc.auc(**WINDOW, censoring=lambda t, rate=rate: (-rate * t).exp())["note"][0]
+        for rate in (1 / 1.4, 0.3)
+    )
+    assert right is None
+    assert "average 0.7" in wrong
