@@ -51,7 +51,8 @@ class Estimate:
     columns: Mapping[str, Any] = field(default_factory=dict)  # such as the curve's axis
     # For a curve with equally many points in each group: the influence at the j-th, on demand.
     influence_at: Callable[[int], Floats] | None = None
-    is_distance: bool = False  # of a fitted curve from the diagonal, which noise inflates
+    # For a fitted curve's distance from the diagonal, which noise inflates: its coefficients.
+    curve_terms: int = 0
     # For intervals when information is thin. By group or by point, the effective number of those
     # whom it rests on: by default the cases or the controls, whichever are fewer.
     support: Floats | None = None

@@ -140,8 +140,8 @@ def add_interval(
     if estimate.alternative is not None:
         other, reach = estimate.alternative[0], critical * estimate.alternative[1]
         low, high = np.fmin(low, other - reach), np.fmax(high, other + reach)
-    if estimate.is_distance:
-        low = np.where(_may_be_no_distance(value, error, confidence), low.clip(max=0), low)
+    if terms := estimate.curve_terms:
+        low = np.where(_may_be_no_distance(value, error, terms, confidence), low.clip(max=0), low)
     if measure.limits is not None:
         low, high = low.clip(*measure.limits), high.clip(*measure.limits)
     is_thin = support < _FEWEST
@@ -183,11 +183,13 @@ def _stretched(
     return moved(low), moved(high)
 
 
-def _may_be_no_distance(value: Floats, std_error: Floats, confidence: float) -> Bools:
-    """Whether noise in three fitted coefficients could explain a distance, by Scheffé's bound.
+def _may_be_no_distance(value: Floats, std_error: Floats, terms: int, confidence: float) -> Bools:
+    """Whether noise in the fitted coefficients could explain a distance, by Scheffé's bound.
 
     Noise in any direction adds to a distance, so its usual intervals miss a true 0 far too often.
     """
     from scipy.special import chdtrc
 
-    return np.asarray(chdtrc(3, (value / np.maximum(std_error, NEGLIGIBLE)) ** 2) > 1 - confidence)
+    return np.asarray(
+        chdtrc(terms, (value / np.maximum(std_error, NEGLIGIBLE)) ** 2) > 1 - confidence
+    )

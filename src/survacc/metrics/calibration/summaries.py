@@ -59,9 +59,9 @@ class Calibration(CalibrationMetric):
         ici = plain_mean(cohort, distance, influence)
         if influence:
             ici = fit.through_curve(ici, cohort.weight * np.sign(gap))
-        yield Estimate(_ICI, method, ici, *notes, is_distance=True)
+        yield Estimate(_ICI, method, ici, *notes, curve_terms=3)
         for each, value in zip(_DISTANCES, _upper_quantiles(fit, distance), strict=True):
-            yield Estimate(each, method, Statistic(value), *notes, is_distance=True)
+            yield Estimate(each, method, Statistic(value), *notes, curve_terms=3)
 
         brier, refined = (
             PredictionError().errors(window, risks, influence)[0].statistic
@@ -71,7 +71,9 @@ class Calibration(CalibrationMetric):
             refined = fit.through_curve(refined, 2 * weighting.mass * (fit.fitted - window.is_case))
         # It is like a squared distance. Near 0 its Wald interval is wide enough, but not its
         # percentiles.
-        yield Estimate(_MISCALIBRATION, method, brier - refined, *notes, is_distance=not influence)
+        yield Estimate(
+            _MISCALIBRATION, method, brier - refined, *notes, curve_terms=3 * (not influence)
+        )
         yield Estimate(_REFINEMENT, method, refined, *notes)
         yield Estimate(_INTERCEPT, method, *fit.intercept())
         yield Estimate(_OBSERVED, method, observed)

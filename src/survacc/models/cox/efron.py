@@ -12,7 +12,7 @@ import numpy as np
 
 from survacc.models.cox.risk_sets import RiskSets
 from survacc.numerics.arrays import Floats, Ints
-from survacc.numerics.compiled import kernel, span
+from survacc.numerics.compiled import inner, kernel, span
 from survacc.numerics.sums import ones, products
 
 # From here on, the Euler-Maclaurin sums of 1 / y, 1 / y² and log y are exact to round-off.
@@ -62,24 +62,30 @@ def _subtract(bounds: Ints, risk: Floats, amounts: Floats, out: Floats) -> None:
 
 @kernel
 def _average(sizes: Floats, shares: Floats, means: Floats) -> None:
-    """1 + g_l = top / y, where y = top - l. The time does not grow with the size of a tie."""
     for tie in range(len(sizes)):
-        size = sizes[tie]
-        top = size / min(shares[tie], 1.0)
-        count = min(size, max(np.ceil(_SMOOTH_FROM - (top - size)), 0.0))
-        logs = first = second = 0.0
-        for step in range(int(count)):
-            y = top - size + step + 1
-            logs += log(top / y)
-            first += 1 / y
-            second += 1 / y**2
-        rest = size - count
-        if rest > 0:
-            bottom = top - rest
-            ratio, a, b = log1p(rest / bottom), 1 / top, 1 / bottom
-            logs += rest - (bottom + 0.5) * ratio - (a - b) / 12 + (a**3 - b**3) / 360
-            first += ratio + (a - b) / 2 - (a**2 - b**2) / 12 + (a**4 - b**4) / 120
-            second += rest * a * b + (a**2 - b**2) / 2 - (a**3 - b**3) / 6 + (a**5 - b**5) / 30
-        g = top * first / size - 1
-        means[0, tie], means[1, tie] = logs / size, g
-        means[2, tie] = top**2 * second / size - (1 + g) ** 2
+        means[0, tie], means[1, tie], means[2, tie] = tie_means(sizes[tie], shares[tie])
+
+
+@inner
+def tie_means(size: float, share: float) -> tuple[float, float, float]:
+    """The mean of log(1 + g), and the mean and variance of g, from the cases' share of the risk.
+
+    1 + g_l = top / y, where y = top - l. The time does not grow with the size of a tie.
+    """
+    top = size / min(share, 1.0)
+    count = min(size, max(np.ceil(_SMOOTH_FROM - (top - size)), 0.0))
+    logs = first = second = 0.0
+    for step in range(int(count)):
+        y = top - size + step + 1
+        logs += log(top / y)
+        first += 1 / y
+        second += 1 / y**2
+    rest = size - count
+    if rest > 0:
+        bottom = top - rest
+        ratio, a, b = log1p(rest / bottom), 1 / top, 1 / bottom
+        logs += rest - (bottom + 0.5) * ratio - (a - b) / 12 + (a**3 - b**3) / 360
+        first += ratio + (a - b) / 2 - (a**2 - b**2) / 12 + (a**4 - b**4) / 120
+        second += rest * a * b + (a**2 - b**2) / 2 - (a**3 - b**3) / 6 + (a**5 - b**5) / 30
+    g = top * first / size - 1
+    return logs / size, g, top**2 * second / size - (1 + g) ** 2
