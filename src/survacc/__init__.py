@@ -29,6 +29,7 @@ from survacc.api.verbs.pairs import pairs
 from survacc.api.verbs.plot import plot
 from survacc.api.verbs.prediction_error import prediction_error
 from survacc.api.verbs.published import published
+from survacc.api.verbs.recalibrate import recalibrate
 from survacc.api.verbs.risk_sets import risk_sets
 from survacc.api.verbs.roc import roc
 from survacc.api.verbs.row_wise import at_risk, censoring_weight, kaplan_meier, risk_set_size
@@ -72,6 +73,7 @@ __all__ = [
     "plot",
     "prediction_error",
     "published",
+    "recalibrate",
     "risk_set_size",
     "risk_sets",
     "roc",

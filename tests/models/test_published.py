@@ -66,6 +66,11 @@ def test_coefficients_and_baseline_give_the_model_back(run, verb, time, strata):
     assert errors["estimate"][0] == pytest.approx(errors["estimate"][1], abs=1e-12)
 
 
+def test_the_baseline_keeps_nanoseconds():
+    df = pl.DataFrame({"time": pl.Series([1, 2, 1500]).cast(pl.Duration("ns")), "event": 1})
+    assert df.survacc.cox("1").baseline()["time"].to_physical().to_list() == [0, 1, 2, 1500]
+
+
 def test_strata_have_their_values_and_a_computed_one_its_own_name():
     model = COHORT.survacc.cox("x1", strata=["day", pl.col("grade") // 9])
     table = model.baseline(at=0.1)

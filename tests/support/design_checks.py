@@ -281,6 +281,18 @@ def _check_fine_gray(study, method, model, errors):
     return True
 
 
+def _check_recalibrate(study, method, updated, errors):
+    """The updated risks have an intercept of 0, and a slope of 1 or the one that they had."""
+    after, before = (
+        study.frame.survacc.calibration(risk=risk, horizon=HORIZON, **study.keywords)
+        for risk in (updated, "p")
+    )
+    slope = 1 if method == "slope" else before.filter(metric="slope")["estimate"].item()
+    found = [after.filter(metric=name)["estimate"].item() for name in ("intercept", "slope")]
+    assert_close(found, [0, slope], 1e-6)
+    return True
+
+
 def _check_cross_predict(study, ties, result, errors):
     frame = _for_cox(study).with_columns(result["fold"], result["risk"]).filter(pl.col("w") > 0)
     if "id" in study.keywords:
@@ -350,6 +362,7 @@ def keywords_of(verb, method, study):
         "fine_gray": {"formula": "p + other", "penalty": PENALTY, "cause": 1},
         "landmark": {"at": LANDMARK, "id": "id", "visit": "visit"},
         "net_benefit": {"thresholds": [THRESHOLD]},
+        "recalibrate": {"risk": "p", "horizon": HORIZON},
         "risk_sets": {"at": TIMES},
         "roc": {"thresholds": [THRESHOLD]},
         "smooth_survival": {"at": TIMES},
@@ -400,6 +413,7 @@ _OF_WHOLE = {
     "fine_gray": _check_fine_gray,
     "joint_model": _check_joint_model,
     "landmark": _check_landmark,
+    "recalibrate": _check_recalibrate,
 }
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -32,15 +33,7 @@ class ModelCurve(OwnCurve, Stored):
     kind = "survival"
 
     def __call__(self, time: Column | Time) -> pl.Expr:
-        when, hazard = time_expression(time), self._hazard
-        if hazard.columns:
-            named = (column(x).alias(str(k)) for k, x in enumerate([when, *hazard.columns]))
-            values = hazard.score.map_rows(named, self._of_rows)
-        else:
-            values = when.map_batches(
-                lambda t: self._of_rows(t.to_frame()), pl.Float64, is_elementwise=True
-            )
-        return marked(values, self.kind)
+        return marked(self._expression(time, self.kind == "survival"), self.kind)
 
     @property
     def last_time(self) -> float:
@@ -54,19 +47,32 @@ class ModelCurve(OwnCurve, Stored):
                 "Pass it as `risk=`."
             )
         fields = [selection.add(each, argument, is_input=True) for each in self._hazard.columns]
-        return lambda frame: self._values(label, [x.read(frame).alias(x.name) for x in fields])
+        return lambda frame: self._values(
+            label, [x.read(frame).alias(x.name) for x in fields], self.kind == "survival"
+        )
 
     def __repr__(self) -> str:
-        keyword = "survival" if self.kind == "survival" else "risk"
-        return f"<Cox {self.kind} curve: call it with a time, or pass it as `{keyword}=`>"
+        name, keyword = (
+            ("Cox survival", "survival") if self.kind == "survival" else ("Incidence", "risk")
+        )
+        return f"<{name} curve: call it with a time, or pass it as `{keyword}=`>"
 
-    def _values(self, label: str, inputs: Sequence[pl.Series]) -> "ModelValues":
-        return ModelValues(label, [self._hazard], inputs, self.kind == "survival")
+    def _values(self, label: str, inputs: Sequence[pl.Series], is_survival: bool) -> "ModelValues":
+        return ModelValues(label, [self._hazard], inputs, is_survival)
 
-    def _of_rows(self, rows: pl.DataFrame) -> pl.Series:
+    def _expression(self, time: Column | Time, is_survival: bool) -> pl.Expr:
+        when, compute = time_expression(time), partial(self._of_rows, is_survival)
+        if not (columns := self._hazard.columns):
+            return when.map_batches(
+                lambda t: compute(t.to_frame()), pl.Float64, is_elementwise=True
+            )
+        named = (column(each).alias(str(k)) for k, each in enumerate([when, *columns]))
+        return self._hazard.score.map_rows(named, compute)
+
+    def _of_rows(self, is_survival: bool, rows: pl.DataFrame) -> pl.Series:
         when, *inputs = rows.get_columns()
         self._hazard.baseline.check_unit(when.dtype)
-        values = self._values("", inputs)
+        values = self._values("", inputs, is_survival)
         ratio, stratum = values.of_rows(np.arange(len(when), dtype=np.int32))
         time = as_times(when, "The time given to the curve")
         reached = values.baseline.at(time, stratum, round_off(when.dtype))

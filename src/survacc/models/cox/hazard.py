@@ -50,14 +50,20 @@ class Hazard:
         logs = baseline.log_gain(None, baseline.at(time, stratum, axis.tolerance))
         most = _MOST_FOR_SURVIVAL if name == "survival" else _MOST_FOR_INCIDENCE
         logs += self.score.at_zero
-        if (largest := np.nanmax(logs, initial=-np.inf)) > -np.inf and not (
-            np.log(_LEAST) < largest < np.log(most)
+        largest = np.full(len(baseline.last_times), -np.inf)
+        np.fmax.at(largest, stratum, logs)
+        if len(
+            lost := largest[
+                (largest > np.log(most)) | (np.isfinite(largest) & (largest < np.log(_LEAST)))
+            ]
         ):
             raise InputError(
-                f"Where every term is 0, the cumulative hazard reaches exp({largest:.0f}), which a "
+                f"Where every term is 0, the cumulative hazard reaches exp({lost[0]:.0f}), which a "
                 "probability cannot show. Measure each term from a typical value, as in "
                 "I(year - 2010), and fit the model again."
             )
+        if axis.is_duration and not np.allclose(time.round(6), time, rtol=1e-15, atol=0):
+            axis = axis._replace(unit="ns")
         values = np.exp(-np.exp(logs)) if name == "survival" else 0 - np.expm1(-np.exp(logs))
         keys = (
             [key.gather(stratum) for key in self.strata.table(["time", name])]

@@ -9,6 +9,9 @@ import numpy as np
 import polars as pl
 
 from survacc.data.cohort import Cohort
+from survacc.data.columns import Column
+from survacc.data.curves import marked
+from survacc.data.times import Time
 from survacc.models.cox.baseline import Baseline
 from survacc.models.cox.curve import ModelCurve, ModelValues
 from survacc.models.cox.hazard import Hazard
@@ -34,8 +37,14 @@ class CauseSpecificCurve(ModelCurve, kind="cause_specific_incidence"):
     _competing: tuple[Hazard, ...]
     kind, has_event_free = "incidence", True
 
-    def _values(self, label: str, inputs: Sequence[pl.Series]) -> ModelValues:
-        return _Values(label, [self._hazard, *self._competing], inputs, self._steps)
+    def event_free(self, time: Column | Time) -> pl.Expr:
+        """The chance of being free of every cause, as an expression."""
+        return marked(self._expression(time, is_survival=True), "survival")
+
+    def _values(self, label: str, inputs: Sequence[pl.Series], is_survival: bool) -> ModelValues:
+        values = _Values(label, [self._hazard, *self._competing], inputs, is_survival)
+        values.baseline, values.shifts, values.product_limit = self._steps
+        return values
 
     @cached
     def _steps(self) -> _Steps:
@@ -71,11 +80,8 @@ class CauseSpecificCurve(ModelCurve, kind="cause_specific_incidence"):
 
 
 class _Values(ModelValues):
-    def __init__(
-        self, label: str, hazards: Sequence[Hazard], inputs: Sequence[pl.Series], steps: _Steps
-    ) -> None:
-        super().__init__(label, hazards, inputs, is_survival=False)
-        self.baseline, self._shifts, self._product_limit = steps
+    shifts: Floats
+    product_limit: ProductLimit
 
     def event_free(self, cohort: Cohort, times: Floats) -> Floats:
         survival = copy(self)
@@ -84,9 +90,9 @@ class _Values(ModelValues):
 
     def compute(self, ratio: Floats, stratum: Ints, reached: Floats) -> Floats:
         stops = np.broadcast_to(reached, (len(reached), len(stratum))).copy()
-        found = self._product_limit(ratio, self.baseline.bounds.take(stratum), stops)
+        found = self.product_limit(ratio, self.baseline.bounds.take(stratum), stops)
         return found[1] if self._is_survival else found[0]  # type: ignore[no-any-return]
 
     def _ratios(self, scores: Floats, stratum: Ints) -> Floats:
         """Their logs, as rows by causes."""
-        return np.ascontiguousarray((scores + self._shifts.take(stratum, axis=1)).T)
+        return np.ascontiguousarray((scores + self.shifts.take(stratum, axis=1)).T)

@@ -1,0 +1,49 @@
+"""The line from which `recalibrate` makes an updated risk."""
+
+from collections.abc import Iterator
+from typing import Literal, TypeAlias, get_args
+
+import numpy as np
+
+from survacc.data.columns import check_choice
+from survacc.data.scores import Scores
+from survacc.data.window import Window
+from survacc.errors import InputError
+from survacc.inference.estimate import Estimate, measure
+from survacc.inference.metric import Arguments
+from survacc.metrics.calibration.recalibration import CalibrationMetric, Recalibration
+from survacc.numerics.statistic import Statistic
+
+Update: TypeAlias = Literal["intercept", "slope"]
+
+_INTERCEPT, _SLOPE = (measure(f"updated_{name}", name) for name in get_args(Update))
+
+
+class UpdatingLine(CalibrationMetric):
+    """The intercept and the slope on log(-log(1 - risk)), without standard errors."""
+
+    verb = "recalibrate"
+
+    def __init__(self, update: Update) -> None:
+        check_choice(update, "method", get_args(Update))
+        super().__init__("ipcw")
+        self._update = update
+
+    def check(self, given: Arguments) -> None:
+        if given.id is not None and given.entry is None:
+            raise InputError(
+                "Here `id` only joins a subject's start-stop rows, as there is no standard error. "
+                "Pass `entry=` as well, or leave `id` out."
+            )
+
+    def estimate(self, window: Window, scores: Scores, influence: bool) -> Iterator[Estimate]:
+        fit, groups = Recalibration(window, scores, self.method, False), window.cohort.n_groups
+        if self._update == "intercept":
+            yield Estimate(_INTERCEPT, self.method, *fit.intercept())
+            yield Estimate(_SLOPE, self.method, Statistic(np.ones(groups)))
+            return
+        slope, undefined, _ = fit.slope()
+        at_zero = fit.terms(np.arange(groups + 1), np.zeros(groups))[0]
+        intercept = fit.line().coefficients[:, 0] + slope.value * at_zero
+        yield Estimate(_INTERCEPT, self.method, Statistic(intercept), undefined)
+        yield Estimate(_SLOPE, self.method, slope, undefined)
