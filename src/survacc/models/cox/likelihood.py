@@ -1,5 +1,6 @@
 """The partial likelihood of a Cox model, its derivatives and its residuals."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -90,7 +91,8 @@ class PartialLikelihood:
     def scores(self, cluster: Ints | None) -> Floats:
         """Terms by clusters: the sum of weight times score residual over a cluster's rows."""
         scores = self._observed_deviations()
-        scores -= self._expected_deviations()
+        for out, expected in zip(scores, self._expected_deviations(), strict=True):
+            out -= expected
         self.sets.add_influence(
             self._risk, self._x, self._steps / self._totals, self._means, scores
         )
@@ -122,14 +124,16 @@ class PartialLikelihood:
 
     def _means_by_hazard(self) -> Floats:
         """m, where the events of a tie count by their steps of the hazard."""
+        if not (ties := self._ties):
+            return self._means
         means = self._means.copy()
-        if ties := self._ties:
-            means[:, ties.times] += ties.gaps * ties.variance / (1 + ties.g)
+        means[:, ties.times] += ties.gaps * ties.variance / (1 + ties.g)
         return means
 
     def _observed_deviations(self) -> Floats:
         """Terms by rows: w (x - m) for a case, and 0 for any other."""
-        deviations: Floats = self._x - self._means.take(self.sets.until, axis=1)
+        deviations = self._means.take(self.sets.until, axis=1)
+        np.subtract(self._x, deviations, out=deviations)
         deviations *= self._cases
         return deviations
 
@@ -164,9 +168,9 @@ class PartialLikelihood:
         gradient = self._observed - dot(self._means, self.sets.weight)
         return Point(gradient, information, of_rows.diagonal())
 
-    def _expected_deviations(self) -> Floats:
+    def _expected_deviations(self) -> Iterable[Floats]:
         """Terms by rows: the sum over event times of x - m, times the events expected of a row."""
-        deviations, means = self._x * self._expected, self._means_by_hazard()
-        for out, by_hazard, plain in zip(deviations, means, self._means, strict=True):
-            out -= self._expect(self._steps * by_hazard, self.sets.weight * plain)
-        return deviations
+        for x, by_hazard, plain in zip(self._x, self._means_by_hazard(), self._means, strict=True):
+            yield x * self._expected - self._expect(
+                self._steps * by_hazard, self.sets.weight * plain
+            )
