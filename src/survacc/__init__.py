@@ -12,6 +12,7 @@ from survacc import simulate
 from survacc.api.namespaces import register as _register
 from survacc.api.verbs.auc import auc
 from survacc.api.verbs.auc_components import auc_components
+from survacc.api.verbs.average_precision import average_precision
 from survacc.api.verbs.calibration import calibration
 from survacc.api.verbs.calibration_curve import calibration_curve
 from survacc.api.verbs.case_cohort_weight import case_cohort_weight
@@ -19,11 +20,15 @@ from survacc.api.verbs.concordance import concordance
 from survacc.api.verbs.cox import cox
 from survacc.api.verbs.cross_predict import cross_predict
 from survacc.api.verbs.curve import curve
+from survacc.api.verbs.d_calibration import d_calibration
 from survacc.api.verbs.evaluate import evaluate
 from survacc.api.verbs.fine_gray import fine_gray
 from survacc.api.verbs.incident_auc import incident_auc
 from survacc.api.verbs.joint_model import joint_model
 from survacc.api.verbs.landmark import landmark
+from survacc.api.verbs.log_likelihood import log_likelihood
+from survacc.api.verbs.metric import SCALARS as _SCALARS
+from survacc.api.verbs.metric import metric, scorer
 from survacc.api.verbs.net_benefit import net_benefit
 from survacc.api.verbs.pairs import pairs
 from survacc.api.verbs.plot import plot
@@ -34,6 +39,7 @@ from survacc.api.verbs.risk_sets import risk_sets
 from survacc.api.verbs.roc import roc
 from survacc.api.verbs.row_wise import at_risk, censoring_weight, kaplan_meier, risk_set_size
 from survacc.api.verbs.smooth_survival import smooth_survival
+from survacc.api.verbs.time_error import time_error
 from survacc.api.verbs.with_risk_score import with_risk_score
 from survacc.errors import FitError, InputError
 from survacc.models.cox.model import CoxModel, FineGrayModel
@@ -53,6 +59,7 @@ __all__ = [
     "at_risk",
     "auc",
     "auc_components",
+    "average_precision",
     "calibration",
     "calibration_curve",
     "case_cohort_weight",
@@ -61,6 +68,7 @@ __all__ = [
     "cox",
     "cross_predict",
     "curve",
+    "d_calibration",
     "evaluate",
     "fine_gray",
     "incident_auc",
@@ -68,6 +76,8 @@ __all__ = [
     "kaplan_meier",
     "landmark",
     "load",
+    "log_likelihood",
+    "metric",
     "net_benefit",
     "pairs",
     "plot",
@@ -77,12 +87,14 @@ __all__ = [
     "risk_set_size",
     "risk_sets",
     "roc",
+    "scorer",
     "simulate",
     "smooth_survival",
+    "time_error",
     "with_risk_score",
 ]
 
 _register(
     [globals()[name] for name in __all__ if hasattr(globals()[name], "__signature__")],
-    scalars=[auc, concordance, prediction_error],
+    scalars=_SCALARS.values(),
 )

@@ -248,7 +248,10 @@ def auc(rows, horizon, *, integrated=False, **options):
     if rows and "stratum" in rows[0] and not integrated:
         return _auc_within_strata(rows, horizon, **options)
     windows = _windows(rows, horizon, integrated, options)
-    values = [window.auc() for window in windows]
+    # Before the first case, a horizon has no weight.
+    values = [
+        0 if w.is_followed and not w.n_events and w is not windows[-1] else w.auc() for w in windows
+    ]
     if None in values or not integrated:
         return None if None in values else values[0]
     reached = [0] + [incidence(w.cohort, w.end, w.cause) for w in windows]
@@ -306,7 +309,9 @@ def concordance(rows, risk, *, method="harrell", horizon=None, landmark=None, ca
             if method == "uno":
                 weight /= uncensored_before(_band_of(i, leaving), i.time)
                 weight /= uncensored_before(_band_of(j, leaving), seen_until)
-            right += weight * _credit(i.row[risk], j.row[risk])
+            right += weight * _credit(
+                *(risk(x.row, i.time) if callable(risk) else x.row[risk] for x in (i, j))
+            )
             total += weight
     return _ratio(right, total)
 

@@ -19,7 +19,7 @@ from survacc.data.curves import (
 from survacc.data.predictions import ColumnValues, Prediction
 from survacc.data.selection import Field, Selection, name_of
 from survacc.errors import InputError
-from survacc.inference.metric import Arguments, Predicted
+from survacc.inference.metric import Arguments, Metric, Predicted
 
 
 class _Postponed(NamedTuple):
@@ -63,13 +63,23 @@ def _read(source: _Source, frame: pl.DataFrame, cohort: Cohort) -> ColumnValues 
     return source(frame)
 
 
-def select_predictions(selection: Selection, given: Arguments) -> list[PredictionArgument]:
-    if (given.risk is None) == (given.survival is None):
+def chosen_argument(given: Mapping[str, Any], metric: Metric) -> str:
+    """Which of the keywords holds the predictions."""
+    other = "predicted" if metric.reads == "times" else "risk"
+    chosen = [name for name in ("risk", "survival", "predicted") if given.get(name) is not None]
+    if chosen != [other] and chosen != ["survival"]:
+        meaning = "higher means a sooner event" if other == "risk" else "the time of the event"
         raise InputError(
-            "Give exactly one of `risk=` (higher means a sooner event) and `survival=` (the "
-            "probability of staying event-free, or a survival curve)."
+            f"Give exactly one of `{other}=` ({meaning}) and `survival=` (the probability of "
+            "staying event-free, or a survival curve)."
         )
-    argument = "risk" if given.survival is None else "survival"
+    return chosen[0]
+
+
+def select_predictions(
+    selection: Selection, given: Arguments, metric: Metric
+) -> list[PredictionArgument]:
+    argument = chosen_argument(vars(given), metric)
     named = list(_named(selection, getattr(given, argument), argument))
     names = [name for name, _ in named]
     if not names:
@@ -94,6 +104,7 @@ def select_predictions(selection: Selection, given: Arguments) -> list[Predictio
             return selection.add(item, argument)
         if (
             (given.weight is None and given.count is None)
+            or argument == "predicted"
             or item.meta.has_multiple_outputs()
             or item.meta.is_column()
         ):

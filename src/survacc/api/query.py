@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
 import polars as pl
 
 from survacc.api import suspicions
 from survacc.api.censoring import select_censoring
 from survacc.api.predictions import PredictionArgument, select_predictions
 from survacc.api.refusals import check_design, check_prediction, read_inference
-from survacc.data.checks import MAX_POINTS, check_result_height
+from survacc.data.checks import MAX_POINTS, as_times, check_result_height
 from survacc.data.cohort import Cohort
 from survacc.data.curves import ExpressionValues
 from survacc.data.groups import Groups
@@ -29,14 +28,16 @@ from survacc.numerics.threads import in_parallel
 
 
 class Query:
-    def __init__(self, selection: Selection, metric: Metric, given: Arguments) -> None:
+    def __init__(
+        self, selection: Selection, metric: Metric, given: Arguments, has_predictions: bool = True
+    ) -> None:
         metric.check(given)
         self.metric, self._given = metric, given
         design = given.cause, given.entry, given.id, given.weight, given.strata, given.count
         self.outcome = Outcome.select(selection, given.time, given.event, *design)
         self.outcome.numbers_ids_in_order = given.bootstrap is not None
         self.timing = Timing.select(selection, given.landmark, given.horizon)
-        self._predictions = select_predictions(selection, given)
+        self._predictions = select_predictions(selection, given, metric) if has_predictions else []
         self.names = [prediction.name for prediction in self._predictions]
         if taken := [name for name in self.names if name in metric.fixed_risks]:
             raise InputError(
@@ -45,6 +46,8 @@ class Query:
             )
         self.names += metric.fixed_risks
         self._censoring = select_censoring(selection, given.censoring)
+        has_weights = metric.uses_censoring and not metric.model_weights
+        self.tests_censoring = given.censoring is None and has_weights
         self._stacking = [
             selection.add(name, name)
             for name in ("landmark", "horizon")
@@ -79,7 +82,7 @@ class Query:
         ]
         for name, risk in metric.fixed_risks.items():
             predictions.append(Prediction(False, ColumnValues(name, risk * ones(frame.height))))
-        horizons = np.unique(timing.lengths) if metric.integrated else timing.lengths
+        horizons = timing.nodes if metric.integrated else timing.lengths
         remarks = self._suspicions(frame, cohort, predictions)
         for start in landmarks:
             at_risk = cohort if start is None else outcome.at_landmark(frame, groups, cohort, start)
@@ -88,13 +91,17 @@ class Query:
             sample = Sample(
                 at_risk, start, horizons, predictions, metric.reads, metric.model_weights
             )
+            sample.any_scale = metric.any_scale
             if self._censoring is not None:
                 sample.censoring, sample.has_censoring_curve = self._censoring(frame, sample), True
-            elif (
-                self._given.censoring is None and metric.uses_censoring and not metric.model_weights
-            ):
-                sample.allow_for_dependence(len(self._predictions))
+            elif self.tests_censoring and self._predictions:
+                sample.allow_for_dependence(len(self._predictions), metric.integrated)
             yield sample, remarks
+
+    def predicted_times(self, frame: pl.DataFrame, series: pl.Series, label: str) -> ColumnValues:
+        """Negated, so that higher means sooner."""
+        self.outcome.axis(frame).meeting_column(series.dtype, label, self.outcome.time.label)
+        return ColumnValues(label, -as_times(series, label))
 
     def _suspicions(
         self, frame: pl.DataFrame, cohort: Cohort, predictions: list[Prediction]
@@ -114,6 +121,8 @@ class Query:
         """A column, which can be read and ranked while the outcome is sorted."""
         if not isinstance(field := prediction.source, Field):
             return None
+        if self.metric.reads == "times":
+            return self.predicted_times(frame, field.read(frame), field.label)
         column = ColumnValues.of(field.read(frame), field.label)
         if self.metric.reads == "ranks" and not self.outcome.strata:
             column.rank_ahead(groups, prediction.is_survival)

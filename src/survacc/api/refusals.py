@@ -20,8 +20,8 @@ def check_design(metric: Metric, given: Arguments, timing: Timing) -> None:
             f"With `entry`, `{metric.verb}` needs a `landmark`: it follows one cohort through the "
             "window, namely those who have entered by the landmark and are still at risk."
         )
-    if metric.integrated and timing.lengths.min() == timing.lengths.max():
-        raise InputError("`integrated=True` needs at least two different values of `horizon`.")
+    if metric.integrated and timing.lengths.max() == 0:
+        raise InputError("`integrated=True` needs a `horizon` above 0.")
     if not metric.model_weights:
         if given.survival_after_censoring is not None:
             raise InputError(
@@ -49,6 +49,21 @@ def check_prediction(
             "This method reads the score as a log hazard ratio, which `survival=` and curves "
             "are not. Pass a linear predictor as `risk=`, such as `model.risk_score`."
         )
+    is_wanted = metric.reads == "curves" or (metric.reads == "times" and prediction.is_survival)
+    if is_wanted and not is_curve:
+        raise InputError(
+            f"This reads whole curves, and {name!r} is one value per row. Pass a curve, such as "
+            "`model.survival` or `survacc.curve(column, times=...)`."
+        )
+    if metric.reads == "times" and is_curve and not is_wanted:
+        raise InputError(
+            f"`predicted` takes times, and {name!r} is a curve. Pass it as `survival=`."
+        )
+    if metric.reads == "probabilities" and metric.integrated and not is_curve:
+        raise InputError(
+            f"{name!r} is one column of probabilities, and `integrated=True` needs them at every "
+            "time of the window. Pass a curve, such as `survacc.curve(columns, times=...)`."
+        )
     if is_curve and "time" in metric.columns:
         raise InputError(
             f"{name!r} is a curve, but `{metric.verb}` follows one score through time. "
@@ -57,7 +72,7 @@ def check_prediction(
     if is_curve and timing.horizons is None and metric.reads != "curves":
         raise InputError(
             f"{name!r} is a curve, and `{metric.verb}` has no `horizon` at which to rank it. "
-            "Pass `horizon=`, or else a score as `risk=`, such as `model.risk_score`."
+            "Pass `horizon=`, `method='antolini'`, or a score such as `risk=model.risk_score`."
         )
     if has_cause and prediction.is_survival and metric.reads in ("probabilities", "curves"):
         raise InputError(
@@ -83,10 +98,10 @@ def check_prediction(
             f"Model-based weights need the chance of staying event-free after censoring, which "
             f"the column {name!r} cannot give. Pass a curve, or `survival_after_censoring=`."
         )
-    if weights is not None and not callable(weights) and timing.count > 1:
+    if weights is not None and not callable(weights) and (timing.count > 1 or metric.integrated):
         raise InputError(
-            "A column of `survival_after_censoring` belongs to one window, but `landmark` and "
-            f"`horizon` give {timing.count}. Pass a curve, or make one call per window."
+            "A column of `survival_after_censoring` belongs to one window, and this call has "
+            "several. Pass a curve, or make one call per window."
         )
 
 

@@ -1,4 +1,4 @@
-"""What a verb says to arguments that it does not take."""
+"""What every verb does first: read other libraries' frames, and explain unknown keywords."""
 
 import inspect
 from collections.abc import Callable, Collection
@@ -6,6 +6,9 @@ from difflib import get_close_matches
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+import polars as pl
+
+from survacc.data.columns import as_polars
 from survacc.errors import InputError, RowError
 from survacc.inference.metric import Metric
 
@@ -112,6 +115,8 @@ def explaining_keywords(verb: Verb) -> Verb:
     names = frozenset(known)
     positional = [name for name, one in known.items() if one.kind is not one.KEYWORD_ONLY]
 
+    takes_frame = positional[:1] == ["frame"]
+
     @wraps(verb)
     def checked(*args: Any, **keywords: Any) -> Any:
         if not names.issuperset(keywords):
@@ -123,6 +128,8 @@ def explaining_keywords(verb: Verb) -> Verb:
                 f"`{verb.__name__}` got too many arguments without a name. Give these as "
                 f"keywords: {', '.join(named)}."
             )
+        if args and takes_frame and type(args[0]) is not pl.DataFrame:
+            args = as_polars(args[0]), *args[1:]
         try:
             return verb(*args, **keywords)
         except RowError as error:

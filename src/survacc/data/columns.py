@@ -33,6 +33,27 @@ def frame_of(columns: Iterable[pl.Series]) -> pl.DataFrame:
     return first.to_frame().hstack(others)
 
 
+def as_polars(frame: Any) -> Any:
+    """Another library's frame as a DataFrame. Anything else stays as it is."""
+    if type(frame).__module__.startswith("pandas") and hasattr(frame, "columns"):
+        # Column by column, as polars would need pyarrow for any that holds text.
+        return pl.DataFrame([_from_pandas(str(name), x) for name, x in frame.items()])
+    is_table = hasattr(frame, "__arrow_c_stream__") or isinstance(frame, dict)
+    is_own = isinstance(frame, pl.DataFrame | pl.Series)
+    return pl.DataFrame(frame) if is_table and not is_own else frame
+
+
+def _from_pandas(name: str, values: Any) -> pl.Series:
+    if isinstance(values.dtype, np.dtype) and values.dtype != object:
+        return pl.Series(name, values)
+    is_known = values.notna().to_numpy()
+    places = pl.Series(is_known.cumsum() - 1).set(pl.Series(~is_known), None)
+    series = pl.Series(name, values[is_known].tolist(), strict=False).gather(places)
+    if values.dtype == "category" and series.dtype == pl.String:
+        return series.cast(pl.Enum(values.cat.categories.tolist()))
+    return series
+
+
 def listed(given: Any) -> list[Any]:
     """None, one thing or several, as a list."""
     if given is None:

@@ -38,6 +38,8 @@ class CurveValues(ABC):
     label: str  # for messages
     inputs: Sequence[str] = ()  # the columns that it reads
     round_off = ROUND_OFF  # the relative distance within which a time is that of a step
+    steps: Floats | None = None  # if known, ascending times between which it is flat
+    is_linear = False  # or else a line between them
 
     @property
     def origin(self) -> object:

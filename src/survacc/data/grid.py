@@ -1,20 +1,25 @@
 """Predictions at fixed times, read at any time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from survacc.data.cohort import Cohort
+from survacc.data.columns import check_choice
 from survacc.data.curves import CurveValues
-from survacc.data.times import ROUND_OFF, GivenTimes
+from survacc.data.times import ROUND_OFF, GivenTimes, Times
 from survacc.errors import InputError
 from survacc.numerics.arrays import Bools, Floats, Ints
 from survacc.numerics.compiled import inner, kernel, prefetch, read_only, span
 from survacc.numerics.threads import in_slices
 
+Interpolation: TypeAlias = Literal["linear", "step"]
+
 # Rows are read this many at a time, so that their part of the table stays in the cache.
 _TILE = 32
+_MOST_KEPT = 8
 # A curve's direction is judged from the first `_SAMPLE` rows, if `_FEWEST` of them show one.
 _SAMPLE, _FEWEST = 200, 10
 
@@ -26,6 +31,20 @@ class Grid:
     times: GivenTimes
     is_linear: bool
     extend: bool
+    # Repeated calls read it at the same few lists of times.
+    located: dict[object, tuple[Ints, Floats]] = field(default_factory=dict, compare=False)
+
+    @classmethod
+    def of(cls, times: Times, interpolation: Interpolation, extend: bool) -> "Grid":
+        check_choice(interpolation, "interpolation", ("linear", "step"))
+        check_choice(extend, "extend", (False, True))
+        given = GivenTimes.parse(times, "times")
+        if (given.values[1:] <= given.values[:-1]).any():
+            raise InputError(
+                "The `times` of a curve must increase strictly. Sort them, and the values with "
+                "them."
+            )
+        return cls(given, interpolation == "linear", extend)
 
     def locate(self, time: Floats, tolerance: float) -> tuple[Ints, Floats]:
         """The last point by each time (-1 for none), and the share of the way to the next.
@@ -57,6 +76,7 @@ class GridValues(CurveValues):
     ) -> None:
         self.label, self.inputs, self.grid, self.initial = label, inputs, grid, initial
         self.round_off, self._table = max(grid.times.axis.tolerance, ROUND_OFF), table
+        self.steps, self.is_linear = grid.times.values, grid.is_linear
         found = table.shape[1] if isinstance(table, np.ndarray) else len(table)
         if found != len(grid.times.values):
             raise InputError(
@@ -78,7 +98,12 @@ class GridValues(CurveValues):
             )
 
     def at_shared(self, cohort: Cohort, times: Floats) -> Floats:
-        return self.read_shared(cohort.rows, *self._locate(cohort, times))
+        key, known = (times.tobytes(), cohort.axis), self.grid.located
+        if (found := known.get(key)) is None:
+            found = self._locate(cohort, times)
+            if len(known) < _MOST_KEPT:
+                known[key] = found
+        return self.read_shared(cohort.rows, *found)
 
     def at_own(self, cohort: Cohort, times: Floats) -> Floats:
         return self.read_own(cohort.rows, *self._locate(cohort, times))

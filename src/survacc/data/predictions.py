@@ -16,7 +16,7 @@ from survacc.numerics.sorting import dense_ranks
 from survacc.numerics.sums import has_nan, take
 
 # What a metric needs of a prediction. "scores" are on any scale, and "curves" are whole.
-Reads: TypeAlias = Literal["ranks", "scores", "probabilities", "log hazards", "curves"]
+Reads: TypeAlias = Literal["ranks", "scores", "probabilities", "log hazards", "times", "curves"]
 
 _NARROW: dict[type, Any] = {pl.Float32: np.float32, pl.Float16: np.float16}
 

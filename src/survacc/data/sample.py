@@ -16,8 +16,9 @@ from survacc.data.curves import CurveValues
 from survacc.data.notes import Note
 from survacc.data.predictions import ColumnValues, Prediction, Reads
 from survacc.data.scores import Scores
+from survacc.data.whole_curve import WholeCurve
 from survacc.data.window import Window
-from survacc.numerics.arrays import Floats
+from survacc.numerics.arrays import CASE, Floats
 from survacc.numerics.sorting import Ranker
 from survacc.numerics.sums import take, tiled
 from survacc.numerics.threads import in_parallel, slices, task_map
@@ -42,8 +43,10 @@ class Sample:
     # Gives a window its censoring weights. Without it, they come from one curve per stratum.
     censoring: Callable[[Window], Window] | None = None
     has_censoring_curve: bool = False  # one that differs from row to row
+    any_scale: bool = False  # whether a `risk` curve need not give probabilities
     # What every horizon shares, by prediction or curve and by purpose.
     _shared: dict[tuple[Any, str], Any] = field(default_factory=dict)
+    _windows: dict[bytes, Window] = field(default_factory=dict)
 
     @property
     def has_curves(self) -> bool:
@@ -51,13 +54,22 @@ class Sample:
         sources = [x for each in self.predictions for x in (each.source, each.after_censoring)]
         return self.has_censoring_curve or any(isinstance(x, CurveValues) for x in sources)
 
-    def allow_for_dependence(self, count: int) -> None:
+    def with_predictions(self, predictions: Sequence[Prediction]) -> "Sample":
+        """The same rows, with other predictions. What a small window has worked out is kept."""
+        sample = object.__new__(Sample)
+        vars(sample).update(vars(self), predictions=predictions, _shared={})
+        return sample
+
+    def allow_for_dependence(self, count: int, is_summed: bool) -> None:
         """Use bands wherever censoring depends on one of the first `count` predictions."""
         if self.cohort.n.max(initial=0) >= 2 * FEWEST and self.cohort.starts_together:
-            horizons = self.horizons if len(self.horizons) == 1 else np.unique(self.horizons)
+            is_sorted = is_summed or len(self.horizons) == 1
+            horizons = self.horizons if is_sorted else np.unique(self.horizons)
             predictions = [partial(self._for_bands, p) for p in range(count)]
             with np.errstate(all="ignore"):
-                chooser = BandChooser(self._plain_window(horizons), horizons, predictions)
+                chooser = BandChooser(
+                    self._plain_window(horizons), horizons, predictions, is_summed
+                )
             self.censoring = chooser if chooser.has_bands else None
 
     def rounds(self, fewest: int = 1, start: int = 0) -> Iterator[tuple["Sample", list[slice]]]:
@@ -86,9 +98,13 @@ class Sample:
         return window if self.censoring is None else self.censoring(window)
 
     def _plain_window(self, horizons: Floats) -> Window:
-        landmark = None if self.landmark is None else tiled(self.landmark, len(horizons))
-        cohort = self.cohort.repeated(len(horizons))
-        return Window(cohort, landmark, horizons.repeat(self.cohort.n_groups))
+        if (window := self._windows.get(key := horizons.tobytes())) is None:
+            landmark = None if self.landmark is None else tiled(self.landmark, len(horizons))
+            cohort = self.cohort.repeated(len(horizons))
+            window = Window(cohort, landmark, horizons.repeat(self.cohort.n_groups))
+            if len(self.cohort) * len(self.horizons) <= _BLOCK:
+                self._windows[key] = window
+        return window
 
     def scored(self, p: int, window: Window) -> tuple[Window, Scores]:
         """The window as the p-th prediction leaves it, and that prediction."""
@@ -107,7 +123,7 @@ class Sample:
             )
             return weighted, scores
         else:
-            any_scale = self.reads in ("ranks", "scores") and not prediction.is_survival
+            any_scale = self.any_scale and not prediction.is_survival
             window, values = self._at_end(window, curve, any_scale)
             scores = self._curve_scores(p, curve, values, window)
         if isinstance(weights, CurveValues):
@@ -117,8 +133,43 @@ class Sample:
             window = self._with_column_weights(window, weights)
         return window, scores
 
+    def whole_curve(self, p: int, ends_alike: bool = False) -> WholeCurve:
+        """The p-th prediction. `ends_alike` also finds out how far all predictions reach."""
+        prediction, cohort = self.predictions[p], self.cohort
+        source = prediction.source
+        assert isinstance(source, CurveValues)
+
+        def conditional() -> WholeCurve:
+            curve = WholeCurve(
+                source, prediction.is_survival, self.any_scale and not prediction.is_survival
+            )
+            if self.landmark is not None:
+                curve.condition(cohort, self.landmark)
+            return curve
+
+        curve: WholeCurve = self._once(p, "whole", conditional)
+        if ends_alike and curve.first_unreached is None:
+            is_null = np.isnan([self.at_own_time(k) for k in range(len(self.predictions))])
+            rows = np.flatnonzero(is_null.any(axis=0) & (cohort.status == CASE))
+            first = np.full(cohort.n_groups, np.inf)
+            np.minimum.at(
+                first, cohort.group_bounds.searchsorted(rows, side="right") - 1, cohort.time[rows]
+            )
+            curve.first_unreached = first
+        return curve
+
+    def at_own_time(self, p: int) -> Floats:
+        """The p-th curve at the end of each row's follow-up."""
+        curve = self.whole_curve(p)
+        values: Floats = self._once(
+            p, "at own time", lambda: curve.at_own(self.cohort, self.cohort.time)
+        )
+        curve.check_inputs(self.cohort, values)
+        return values
+
     def _read_ahead(self, horizons: Floats) -> "Sample":
-        if self.landmark is not None and (self.landmark != self.landmark[0]).any():
+        is_stacked = self.landmark is not None and (self.landmark != self.landmark[0]).any()
+        if is_stacked or self.reads == "curves":
             return self
         ready, ends = copy(self), horizons + (0 if self.landmark is None else self.landmark[0])
         ready.predictions = [
@@ -202,12 +253,10 @@ class Sample:
         prediction, cohort = self.predictions[p], self.cohort
         if isinstance(prediction.source, ColumnValues):
             return self._column_scores(prediction)
-        horizons, is_open = np.unique(self.horizons), None
+        horizons, is_open = sorted(set(self.horizons.tolist())), None
         found: np.ndarray = np.empty(0)
         for horizon in horizons[len(horizons) // 2 :: -1]:
-            window, scores = self.scored(
-                p, Window(cohort, self.landmark, horizon.repeat(cohort.n_groups))
-            )
+            window, scores = self.scored(p, self._plain_window(np.array([horizon])))
             if is_open is None and window.is_defined is None:
                 if len(self.horizons) == 1:
                     self._shared[p, "only"] = scores  # which spares reading it again

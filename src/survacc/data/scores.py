@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from survacc.data.curves import CurveValues
+from survacc.data.whole_curve import WholeCurve
 from survacc.numerics.arrays import Floats, Ints
 from survacc.numerics.caching import cached
 from survacc.numerics.sorting import dense_ranks
@@ -21,7 +21,7 @@ class Scores:
     _values: Floats | None
     _ranks: Ints | None = None
     precision: type[np.floating[Any]] = np.float64  # of the column that the values came from
-    curve: CurveValues | None = None  # for a metric that reads whole curves
+    curve: WholeCurve | None = None  # for a metric that reads whole curves
     repeats: int = 1  # how often the values and ranks are repeated
 
     @cached

@@ -25,9 +25,9 @@ _COMPUTED = "*"  # ends the key of an expression
 def check_frame(source: object) -> None:
     if not isinstance(source, (pl.DataFrame, pl.LazyFrame)):
         raise InputError(
-            "Expected a polars DataFrame or LazyFrame, got "
+            "Expected a polars, pandas or Arrow frame, got "
             f"{type(source).__module__.partition('.')[0]}.{type(source).__name__}. "
-            "Put arrays in a `pl.DataFrame`, or convert a pandas frame with `pl.from_pandas`."
+            "Put arrays in a `pl.DataFrame`, or score them with `survacc.metric`."
         )
 
 

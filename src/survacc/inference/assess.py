@@ -90,6 +90,15 @@ def assess(metric: Metric, sample: Sample, inference: Inference) -> list[Block]:
     return [total._replace(estimates=found)]
 
 
+def bare_estimates(metric: Metric, sample: Sample) -> list[Estimate]:
+    """Those of one prediction, without standard errors."""
+    if len(sample.horizons) > 1:
+        return [block.estimates[0][0] for block in assess(metric, sample, Inference())]
+    with np.errstate(all="ignore"):
+        window, scores = metric.read(sample, 0, sample.window(slice(1)))
+        return [*estimates_of(metric, window, scores, False, sample.horizons)]
+
+
 def _score_block(
     metric: Metric, sample: Sample, inference: Inference, part: slice
 ) -> tuple[Block, list[Recorded]]:

@@ -60,6 +60,7 @@ class Estimate:
     step: Floats | None = None  # how far one more of a rare outcome would move it
     alternative: tuple[Floats, Floats] | None = None  # another fit and error, to be covered too
     needs_follow_up: bool | None = None  # to the end of the window; by default as the metric says
+    infinite: str | None = None  # if the value may be infinite, why; otherwise that is null
     within_strata: bool = False  # whether `strata` bear on it
     uses_censoring: bool = True  # unless the metric as a whole does not
 

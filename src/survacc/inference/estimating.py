@@ -81,7 +81,14 @@ def _blank(estimate: Estimate, undefined: Sequence[Note], remarks: Sequence[Note
     reasons = [note.take(group) for note in undefined] + [*estimate.undefined]
     estimate.undefined = reasons = [note for note in reasons if note.applies]
     if not math.isfinite(sum(extremes(statistic.value))):
-        reasons.append(Note("the estimate is not finite", ~np.isfinite(statistic.value)))
+        is_wrong = ~np.isfinite(statistic.value)
+        if estimate.infinite is not None:
+            is_wrong = np.isnan(statistic.value)
+            estimate.remarks = [
+                Note(estimate.infinite, np.isinf(statistic.value)),
+                *estimate.remarks,
+            ]
+        reasons.append(Note("the estimate is not finite", is_wrong))
     if remarks:
         estimate.remarks = [*(note.take(group) for note in remarks), *estimate.remarks]
     for note in estimate.undefined:

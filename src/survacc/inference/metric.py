@@ -1,6 +1,6 @@
 """What a metric tells the core, and the keywords that metrics share."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from types import MappingProxyType
 from typing import Any, ClassVar, TypeAlias
@@ -36,6 +36,7 @@ class Arguments:
 
     risk: Predictions | None = None
     survival: Predictions | None = None
+    predicted: Predictions | None = None
     horizon: Times | None = None
     landmark: Times | Column | None = None
     time: Column = "time"
@@ -85,6 +86,11 @@ class Metric:
     # In a resample, the original estimate, at whose points a curve must be taken.
     original: Estimate | None = None
 
+    @property
+    def any_scale(self) -> bool:
+        """Whether only the order of a `risk` curve's values matters."""
+        return self.reads in ("ranks", "scores")
+
     def check(self, given: Arguments) -> None:
         """Refuse the designs under which it has no sound meaning."""
 
@@ -103,6 +109,11 @@ class Metric:
     def estimate(self, window: Window, scores: Scores, influence: bool) -> Iterable[Estimate]:
         """Its estimates in each group of the window, on request with each row's influence."""
         raise NotImplementedError
+
+    def prepared(self, window: Window) -> Callable[[np.ndarray], float] | None:
+        """If its work is shorter than the way to it: `estimate` for one group, as a
+        function of a risk for each of the frame's rows."""
+        return None
 
     def integrand(
         self, window: Window, scores: Scores, influence: bool, horizons: Floats

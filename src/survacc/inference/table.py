@@ -1,6 +1,6 @@
 """The long table that every metric returns."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -54,7 +54,8 @@ def in_print_order(names: Sequence[str]) -> list[str]:
             *first[-2:],
         ]
     if "difference" in names:
-        last = [*ESTIMATE[1:], *DIFFERENCE[1:], "estimate", "difference", "p_value", "note"]
+        test = "difference_p_value" if "difference_p_value" in names else "p_value"
+        last = [*ESTIMATE[1:], *DIFFERENCE[1:], "estimate", "difference", test, "note"]
     elif "sensitivity" in names:
         last = ["sensitivity", "sensitivity_low", "sensitivity_high", "note"]
     middle = [name for name in names if name not in first and name not in last]
@@ -72,9 +73,13 @@ def _column_types(
     own: tuple[tuple[str, Any], ...], wide: tuple[str, ...], omits: tuple[str, ...], paired: bool
 ) -> dict[str, Any]:
     numbers = [each for name in wide or ["estimate"] for each in uncertainty_names(name)]
-    numbers += [*DIFFERENCE, "p_value"] * paired
+    numbers += [*DIFFERENCE, _name_of_paired_test(dict(own))] * paired
     types = _TYPES | dict(own) | dict.fromkeys(numbers, pl.Float64)
     return {name: types[name] for name in in_print_order([x for x in types if x not in omits])}
+
+
+def _name_of_paired_test(own_columns: Collection[str]) -> str:
+    return "difference_p_value" if "p_value" in own_columns else "p_value"
 
 
 class _Texts(NamedTuple):
@@ -161,7 +166,7 @@ class Table:
             _add_numbers(columns, name, estimate)
             if (difference := estimate.difference) is not None:
                 _add_numbers(columns, "difference", difference)
-                columns["p_value"] = difference.p_value
+                columns[_name_of_paired_test(first.columns)] = difference.p_value
                 known = {str(text): np.asarray(where) for text, where in remarks}
                 remarks += [
                     Note(
@@ -173,7 +178,10 @@ class Table:
                 if estimate.std_error is not None and difference.std_error is None:
                     remarks.append(_NO_PAIRED_FORM)
                 remarks.append(
-                    Note("no difference: the reference is undefined", difference.is_undefined)
+                    Note(
+                        "no difference: the reference is undefined or infinite",
+                        difference.is_undefined,
+                    )
                 )
             notes += _shown(estimate.undefined, remarks)
             notes += self._of_strata if estimate.within_strata else ()

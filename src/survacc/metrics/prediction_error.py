@@ -92,7 +92,7 @@ class PredictionError(Metric):
             _sum_losses(*options, weighting.masses, read_only(scores.as_given), sums, terms)
             error = weighting.mean(terms, influence, cohort.pooled(sums))
             error = error.share() if window.has_kaplan_meier else error
-        errors = [Estimate(measure, self.method, error, [Note(_INFINITE, np.isinf(error.value))])]
+        errors = [Estimate(measure, self.method, error, infinite=_INFINITE)]
         if self.loss == "squared" and not extremes(error.value)[1] <= 0.25:
             # Predicting one half for everyone scores 0.25.
             is_worse = error.value > 0.25 + 1 / np.sqrt(window.cohort.effective(~window.is_lost))

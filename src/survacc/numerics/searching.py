@@ -8,7 +8,7 @@ from survacc.numerics.threads import in_slices
 
 
 @inner
-def first_above(values: Floats, low: int, high: int, limit: float) -> int:
+def first_above(values: np.ndarray, low: int, high: int, limit: float) -> int:
     """The first position between two bounds whose value exceeds the limit."""
     while low < high:
         middle = (low + high) // 2

@@ -50,7 +50,7 @@ def auc(
         does so in all pairs. The last two let a model grade itself.
     integrated
         Give one average over the horizons, each weighted by the Kaplan-Meier mass since the one
-        before.
+        before. One horizon gives the average over the whole window.
     {shared}
 
     Examples

@@ -9,6 +9,7 @@ from survacc.data.columns import Column, Columns, Frame, check_choice
 from survacc.data.times import Times
 from survacc.errors import InputError
 from survacc.inference.metric import Metric, Predictions
+from survacc.metrics.concordance.antolini import Antolini
 from survacc.metrics.concordance.averaged import AveragedAuc
 from survacc.metrics.concordance.gonen_heller import GonenHeller
 from survacc.metrics.concordance.harrell_uno import HarrellUno
@@ -16,7 +17,7 @@ from survacc.metrics.incident_auc.methods import Method as IncidentMethod
 from survacc.metrics.incident_auc.methods import refuse_knots
 from survacc.metrics.life_table.smoother import Shape
 
-Method: TypeAlias = Literal["harrell", "uno", "gonen_heller", IncidentMethod]
+Method: TypeAlias = Literal["harrell", "uno", "antolini", "gonen_heller", IncidentMethod]
 
 _METHODS = get_args(Method)
 
@@ -41,7 +42,7 @@ def concordance(
     id: Column | None = None,
     weight: Column | None = None,
     by: Columns | None = None,
-    censoring: Literal["independent"] | None = None,
+    censoring: str | None = None,
     confidence: float | None = 0.95,
     reference: str | None = None,
     bootstrap: int | None = None,
@@ -57,14 +58,16 @@ def concordance(
     ----------
     method
         `"harrell"` pairs a case with everyone who is followed longer. `"uno"` weighs those pairs by
-        1 / G(t-)², which removes the dependence on censoring. `"smoothed"`, `"nonparametric"` and
+        1 / G(t-)², which removes the dependence on censoring. `"antolini"` judges Harrell's pairs
+        on two curves at the time of the case, as far as every curve reaches. It is exact for step
+        curves and small cohorts, and otherwise within 2e-4. `"smoothed"`, `"nonparametric"` and
         `"semiparametric"` average that `incident_auc` over the event times, with weight
         2 f(t) S(t); their intervals take `bootstrap`. `"gonen_heller"` averages 1 / (1 + exp(-d))
         over every pair, d being the gap between its scores, which are taken as known. It and
         `"semiparametric"` need a log hazard ratio, and as they never look at who had the event,
         they reward overfitting and outliers.
     horizon
-        Count events up to this long after the landmark. A curve is ranked at that time.
+        Count events up to this long after the landmark. Except by Antolini, a curve is ranked then.
     knots
         For `"smoothed"`, the most knots of the spline through the AUC. By default 30. The other two
         averages take it so that one call can serve all three, and `note` says that it is idle.
@@ -73,6 +76,7 @@ def concordance(
         By default `"decreasing"` and 10.
     censoring
         `"independent"` uses one censoring curve, even where censoring depends on the prediction.
+        A formula such as `"~ age + site"` gives a curve to each band of that Cox model's score.
     {shared}
 
     Examples
@@ -98,4 +102,6 @@ def _metric(
             "`survival_shape` or `survival_knots`. Leave them out, or pass one of the methods "
             f"{get_args(IncidentMethod)}."
         )
+    if method == "antolini":
+        return Antolini()
     return GonenHeller() if method == "gonen_heller" else HarrellUno(method)

@@ -1,7 +1,6 @@
 """The incident/dynamic AUC along follow-up."""
 
 from concurrent.futures import Executor
-from typing import Literal
 
 from survacc.api.driver import score
 from survacc.api.glossary import documented
@@ -30,7 +29,7 @@ def incident_auc(
     id: Column | None = None,
     weight: Column | None = None,
     by: Columns | None = None,
-    censoring: Literal["independent"] | None = None,
+    censoring: str | None = None,
     confidence: float | None = 0.95,
     reference: str | None = None,
     bootstrap: int | None = None,

@@ -49,12 +49,13 @@ def prediction_error(
         and part control, by a model's curve, which lets that model grade itself. No pairs are
         formed here, so `"imputed"` is the same.
     loss
-        Of the distance d between risk and outcome: d squared, d itself, or -log(1 - d).
+        Of the distance d between risk and outcome: d squared, d itself, or -log(1 - d). The last
+        is infinite if an outcome was given no chance.
     scaled
         Give 1 - error / the error of predicting the cohort's own average risk for everyone.
     integrated
-        Give one average over the horizons, by the trapezoid rule. With `scaled`, both errors are
-        averaged before they are divided.
+        Give one average over the horizons, by the trapezoid rule. One horizon gives the average
+        over the whole window, to three decimals. With `scaled`, both errors are averaged first.
     {shared}
 
     Examples

@@ -40,7 +40,11 @@ class BandChooser:
     """Tests every horizon of a sample at once, and gives each window its bands."""
 
     def __init__(
-        self, whole: Window, horizons: Floats, predictions: Sequence[Callable[[], Scores]]
+        self,
+        whole: Window,
+        horizons: Floats,
+        predictions: Sequence[Callable[[], Scores]],
+        is_summed: bool,
     ) -> None:
         """`whole` has the distinct `horizons`, in ascending order."""
         self._horizons, self._halvings = horizons, dict[int, Halving]()
@@ -62,7 +66,9 @@ class BandChooser:
             (scores, bins), _ = in_parallel(
                 binned, lambda: cohort.inverse_censoring, rows=len(cohort)
             )
-            return scores, dependence(cohort, bins[0], bins[1], self._stops, len(predictions))
+            return scores, dependence(
+                cohort, bins[0], bins[1], self._stops, len(predictions), is_summed
+            )
 
         scores, ratios = zip(*task_map(test, predictions, rows=len(cohort)), strict=True)
         self._chosen: Ints | None = None

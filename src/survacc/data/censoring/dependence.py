@@ -24,6 +24,9 @@ _LEVEL_OF_TREND, _LEVEL_OF_ANY_SHAPE = 0.007, 0.004
 _TAILS = np.array([0.05, 0.2, 0.4])
 _TREND = np.array([-2.06, -1.18, -0.53, 0.0, 0.53, 1.18, 2.06])
 _BINS = 7
+# However many horizons an integral has, they raise about as many false alarms as ten separate
+# tests.
+_MANY_HORIZONS = _TESTS_IN_MANY = 10
 # Once G is small, a few heavy weights drown the signal and break the normal law. So a test ends
 # when this many subjects are expected to be left, and a second one when G has fallen to a quarter.
 _FEWEST_LEFT, _EARLY_INVERSE = 100, 4.0
@@ -40,21 +43,30 @@ def bin_edges(cohort: Cohort, scores: Scores) -> tuple[np.ndarray, Floats]:
 
 
 def dependence(
-    cohort: Cohort, values: np.ndarray, edges: Floats, stops: Ints, n_tests: int
+    cohort: Cohort, values: np.ndarray, edges: Floats, stops: Ints, n_tests: int, is_summed: bool
 ) -> Floats:
     """By horizon and group, the test statistic over its critical value.
 
     `stops` has a row for each horizon, in ascending order, and a column for each stratum.
+    `is_summed` says that the horizons make up one estimate.
     """
     weight = cohort.weight if cohort.is_weighted else NO_FLOATS
     squares = weight * weight if cohort.count is None else weight * weight / cohort.count
     rows = cohort.status, weight, squares, cohort.inverse_censoring, values
     sums = np.zeros((len(stops) + 1, cohort.n_groups, _BINS, 4))
-    ratio, is_late = np.empty(sums.shape[:2]), np.zeros((len(stops), cohort.n_groups), np.bool_)
+    is_late = np.zeros((len(stops), cohort.n_groups), np.bool_)
     group = cohort.per_stratum(np.arange(cohort.n_groups))
     _add_up(cohort.bounds, group, cohort.n, stops, *rows, edges, sums, is_late)
-    _test(sums.reshape(-1, _BINS, 4), _critical_values(n_tests), ratio.reshape(-1))
-    return np.asarray(np.fmax(ratio[:-1], ratio[-1] * is_late))
+
+    def ratios(count: int) -> Floats:
+        found = np.empty(sums.shape[:2])
+        _test(sums.reshape(-1, _BINS, 4), _critical_values(count), found.reshape(-1))
+        return np.asarray(np.fmax(found[:-1], found[-1] * is_late))
+
+    ratio = ratios(n_tests)
+    if is_summed and len(stops) > _MANY_HORIZONS and ratio.max() > 1:
+        ratio *= (ratios(n_tests * _TESTS_IN_MANY) > 1).any(axis=0)
+    return ratio
 
 
 @lru_cache

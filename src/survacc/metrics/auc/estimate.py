@@ -58,12 +58,22 @@ class Auc(Metric):
     ) -> list[Estimate]:
         """Each AUC times the risk that was gained since the horizon before, and that risk."""
         [auc] = self.estimate(window, scores, influence)
+        # A horizon before the first case has no AUC, and no weight either.
+        is_early = (window.n_events == 0) & (window.horizon < horizons[-1])
+        if is_early.any():
+            auc.undefined = [Note(text, where & ~is_early) for text, where in auc.undefined]
+            auc.statistic = auc.statistic.where(
+                ~is_early, window.weighting.mean(0 * window.weighting.mass, influence)
+            )
         weighting, place = window.weighting, horizons.searchsorted(window.horizon)
         if self.model_weights or window.censoring.for_pairs is None:
             weighting = KaplanMeierCensoring().weighting(window.cohort, window.stops)
         earlier = Window(window.cohort, window.landmark, np.where(place, horizons[place - 1], -1.0))
         gained = weighting.mean(weighting.cases * ~earlier.is_inside, influence)
-        return [replace(auc, statistic=auc.statistic * gained), Estimate(AUC, self.method, gained)]
+        return [
+            replace(auc, statistic=auc.statistic * gained, remarks=()),
+            Estimate(AUC, self.method, gained),
+        ]
 
     def average(self, sums: Sequence[Estimate]) -> Estimate:
         return replace(sums[0], statistic=(sums[0].statistic / sums[1].statistic).share())

@@ -1,9 +1,12 @@
 """Harrell's and Uno's concordance, which differ only in how they weigh a pair."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from survacc.data.censoring.bands import Bands
 from survacc.data.censoring.kaplan_meier import NO_BANDS, add_influence
+from survacc.data.checks import check_not_nan
 from survacc.data.cohort import Cohort
 from survacc.data.notes import Note
 from survacc.data.scores import Scores
@@ -13,10 +16,12 @@ from survacc.inference.estimate import Estimate
 from survacc.inference.metric import Arguments
 from survacc.metrics.concordance.methods import CONCORDANCE, NO_PAIR, Concordance
 from survacc.metrics.pairs.banded import BandedPairs
-from survacc.metrics.pairs.ordered import OrderedPairs
+from survacc.metrics.pairs.ordered import OrderedPairs, share_ranked_right
 from survacc.metrics.reversal import reversal
 from survacc.numerics.arrays import COMPETING, NO_FLOATS, Bools, Floats, Ints
+from survacc.numerics.sorting import dense_ranks
 from survacc.numerics.statistic import Statistic
+from survacc.numerics.threads import MIN_ROWS
 
 _ENTERS_LATE = (
     "Uno's weights assume that everyone is followed from the start, which `entry` contradicts "
@@ -37,6 +42,18 @@ class HarrellUno(Concordance):
         enters_late = given.entry is not None and given.landmark is None
         if self.method == "uno" and enters_late and given.id is None:
             raise InputError(_ENTERS_LATE)
+
+    def prepared(self, window: Window) -> Callable[[np.ndarray], float] | None:
+        cohort = window.cohort
+        if self.method == "uno" or not 0 < len(cohort) < MIN_ROWS or COMPETING in cohort.status:
+            return None
+        cases, rows = _weighed(cohort, window.is_case, None), cohort.rows.astype(np.intp)
+
+        def share(risk: np.ndarray) -> float:
+            check_not_nan(values := risk.take(rows).astype(np.float64, copy=False), "`risk`")
+            return share_ranked_right(cohort, dense_ranks(values, cohort.bounds), cases)
+
+        return share
 
     def estimate(self, window: Window, scores: Scores, influence: bool) -> list[Estimate]:
         cohort = window.cohort

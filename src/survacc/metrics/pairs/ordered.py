@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import reduce
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from survacc.data.scores import Scores
 from survacc.errors import InputError
 from survacc.inference.metric import Arguments, is_independent
 from survacc.metrics.pairs.sweeps import sweep_earlier, sweep_later
-from survacc.numerics.arrays import COMPETING, NO_FLOATS, Floats
+from survacc.numerics.arrays import COMPETING, NO_FLOATS, Floats, Ints
 from survacc.numerics.sums import add_at, take
 from survacc.numerics.threads import in_slices, thread_map
 from survacc.numerics.tree import new_tree
@@ -22,6 +23,9 @@ from survacc.numerics.tree import new_tree
 _MIN_WORK_TO_HALVE = 350_000
 # The share of a weight that may be rounded away, to make sums of weights exact.
 _PRECISION = 1e-9
+_Arguments: TypeAlias = tuple[
+    Ints, Floats, Ints, Ints, Ints, np.ndarray, Ints, np.ndarray, np.ndarray
+]
 
 
 class OrderedPairs:
@@ -37,22 +41,7 @@ class OrderedPairs:
     def __init__(
         self, cohort: Cohort, scores: Scores, first: np.ndarray, second: np.ndarray, by_row: bool
     ) -> None:
-        entry, ranks = cohort.entry or NO_ENTRIES, scores.ranks
-        self._cohort = cohort
-        entering, meets = entry.rows, entry.positions
-        # In the order of entry, the sweeps can tell early which part of the tree to fetch.
-        entries = meets, entering, second[:0]
-        if len(entering):
-            entries = meets, take(ranks, entering), take(second, entering)
-        self._data = (
-            cohort.bounds,
-            cohort.time,
-            cohort.status,
-            *entries,
-            ranks,
-            first,
-            second,
-        )
+        self._cohort, self._data = cohort, _arguments(cohort, scores.ranks, first, second)
         self._first, self._n_ranks = first, scores.n_ranks
         self.row_earned = np.empty(len(cohort)) if by_row else NO_FLOATS
         self.row_possible = np.empty(len(cohort)) if by_row else NO_FLOATS
@@ -93,6 +82,33 @@ class OrderedPairs:
         surplus = self.surplus_as_first(share)
         self.add_surplus_as_second(share, surplus)
         return surplus
+
+
+def share_ranked_right(cohort: Cohort, ranks: Ints, first: np.ndarray) -> float:
+    """`earned / possible` for one small group, whose rows are second with their own weights."""
+    totals, weight, size = np.zeros((2, len(cohort.bounds) - 1)), cohort.compact_weight, len(ranks)
+    room = new_tree(size, weight), totals, NO_FLOATS, NO_FLOATS
+    sweep_later(*_arguments(cohort, ranks, first, weight), 0, size, *room)
+    earned, possible = map(sum, totals.tolist())
+    return min(max(float(earned / possible), 0.0), 1.0) if possible else math.nan
+
+
+def _arguments(cohort: Cohort, ranks: Ints, first: np.ndarray, second: np.ndarray) -> _Arguments:
+    entry = cohort.entry or NO_ENTRIES
+    # In the order of entry, the sweeps can tell early which part of the tree to fetch.
+    entering = entry.rows, second[:0]
+    if cohort.entry is not None:
+        entering = take(ranks, entry.rows), take(second, entry.rows)
+    return (
+        cohort.bounds,
+        cohort.time,
+        cohort.status,
+        entry.positions,
+        *entering,
+        ranks,
+        first,
+        second,
+    )
 
 
 def refuse_censoring_model(given: Arguments, verb: str, is_weighted: bool) -> None:

@@ -109,6 +109,9 @@ class ModelValues(CurveValues):
         )
         self.label, self.inputs = label, [each.name for each in inputs]
         self.round_off = max(self.baseline.tolerance, ROUND_OFF)
+        if not self.baseline.is_linear:
+            times = self.baseline.times
+            self.steps = times if len(self.baseline.last_times) == 1 else np.unique(times)
         names = self._hazard.score.columns
         self._keys, self._causes = inputs[len(names) :], len(hazards)
         self._covariates = frame_of(map(pl.Series.alias, inputs, names)) if names else None

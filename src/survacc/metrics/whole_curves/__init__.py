@@ -1,0 +1,1 @@
+"""Metrics that judge a predicted curve over all of follow-up."""
