@@ -9,6 +9,8 @@ Each verb is also a function that takes the frame first, so `help(survacc.evalua
 """
 
 from survacc import simulate
+from survacc.api.by_name import SCALARS as _SCALARS
+from survacc.api.by_name import metric, scorer
 from survacc.api.namespaces import register as _register
 from survacc.api.verbs.auc import auc
 from survacc.api.verbs.auc_components import auc_components
@@ -27,8 +29,6 @@ from survacc.api.verbs.incident_auc import incident_auc
 from survacc.api.verbs.joint_model import joint_model
 from survacc.api.verbs.landmark import landmark
 from survacc.api.verbs.log_likelihood import log_likelihood
-from survacc.api.verbs.metric import SCALARS as _SCALARS
-from survacc.api.verbs.metric import metric, scorer
 from survacc.api.verbs.net_benefit import net_benefit
 from survacc.api.verbs.pairs import pairs
 from survacc.api.verbs.plot import plot

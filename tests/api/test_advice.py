@@ -111,7 +111,7 @@ def test_positional_arguments_are_shown_their_keywords():
 
 def test_arrays_are_sent_to_a_frame():
     with pytest.raises(InputError, match=r"Put arrays in a `pl\.DataFrame`"):
-        survacc.concordance(COHORT.to_dict(), risk="score")
+        survacc.concordance(COHORT.to_numpy(), risk="score")
 
 
 def test_the_receiver_of_an_expression_is_the_time():

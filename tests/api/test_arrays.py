@@ -144,7 +144,11 @@ class TestScorer:
 
         assert search(3).best_params_ == {"alpha": 0.1}
         with pytest.raises(survacc.InputError, match="after the last follow-up"):
-            search(PredefinedSplit(np.where((OUTCOME["time"] < 0.3) & ~OUTCOME["event"].astype(bool), 0, -1)))
+            search(
+                PredefinedSplit(
+                    np.where((OUTCOME["time"] < 0.3) & ~OUTCOME["event"].astype(bool), 0, -1)
+                )
+            )
 
     def test_several_windows_are_refused(self):
         with pytest.raises(survacc.InputError, match="one number"):

@@ -34,6 +34,7 @@ REASONS = {
     "16": "estimates",
     "17": "`at`|final outcome",
     "18": "everyone from time 0",
+    "19": "one kind of event",
 }
 CELLS = [(*row, design) for row in TABLE for design in DESIGNS]
 SCALARS = [row for row in TABLE if row[0] in ("auc", "concordance", "prediction_error")]
@@ -42,7 +43,7 @@ SCALARS = [row for row in TABLE if row[0] in ("auc", "concordance", "prediction_
 def test_the_table_has_every_verb_and_method_once():
     expected = []
     for verb, function in inspect.getmembers(survacc, inspect.isfunction):
-        if verb == "load" or verb not in survacc.__all__:
+        if verb in ("load", "metric", "scorer") or verb not in survacc.__all__:
             continue
         choice = function.__annotations__.get(METHOD_KEYWORDS.get(verb, "method"))
         expected += [(verb, method) for method in get_args(choice) or [""]]

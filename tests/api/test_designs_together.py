@@ -25,7 +25,7 @@ def studies(verb, method, count, *needed):
     """So many studies of two designs or more, drawn with a preference for the fullest."""
     cells, rng = TABLE[verb, method], random.Random(verb + method)
     sets = [d for d in combinations_of(cells, *range(2, 8)) if set(needed) <= set(d)]
-    if verb == "cross_predict":
+    if verb == "cross_predict" or method == "antolini":
         sets = [d for d in sets if not ("cause" in d and {"landmark", "stacked"} & set(d))]
     drawn = rng.choices(sets, [4 ** len(designs) for designs in sets], k=count)
     found = [study_for(cells, designs, seed) for seed, designs in enumerate(drawn)]
@@ -37,6 +37,9 @@ def compared(verb, method, study, **more):
     """The keywords for two predictions and their difference, one a curve where that is allowed."""
     keywords = keywords_of(verb, method, study) | more
     keywords |= {} if verb in ("roc", "calibration_curve") else {"reference": "b"}
+    for side in ("risk", "survival"):
+        if callable(curve := keywords.get(side)) and method not in MODEL_WEIGHTS:
+            return keywords | {side: {"a": curve, "b": lambda t, curve=curve: curve(t) ** 2}}
     if method in MODEL_WEIGHTS:
         return keywords | {"survival": {"a": SURVIVAL.lazy, "b": STEPS.lazy}}
     takes_curve = "horizon" in keywords and not {"cause", "landmark"} <= set(keywords)

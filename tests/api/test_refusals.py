@@ -77,8 +77,7 @@ def call(verb, frame, options):
         ),
         *each(
             ["auc", "prediction_error"],
-            ({**CURVE, "integrated": True}, "at least two"),
-            ({**CURVE, "integrated": True, "horizon": [4, 4]}, "at least two"),
+            ({**CURVE, "integrated": True, "horizon": 0}, "above 0"),
             ({"integrated": "yes"}, "`integrated` must be one of"),
         ),
         *each(

@@ -88,9 +88,9 @@ def test_nothing_is_read_before_collect():
     assert scored.collect_schema()["risk"] == pl.Float64
 
 
-def test_only_a_polars_frame_is_taken():
-    with pytest.raises(survacc.InputError, match="from_pandas"):
-        survacc.with_risk_score({"age": [50]}, "age", [1])
+def test_only_a_frame_is_taken():
+    with pytest.raises(survacc.InputError, match="pandas or Arrow frame"):
+        survacc.with_risk_score([50], "age", [1])
 
 
 @pytest.mark.parametrize("reference", [0, 1, 2, -1])

@@ -32,14 +32,20 @@ def stepped(row, t):
     return [1, *(row[name] for name in NAMES)][sum(time <= t for time in TIMES)]
 
 
+def joined(row, t):
+    return np.interp(t, [0, *TIMES], [1, *(row[name] for name in NAMES)]).item()
+
+
 COHORT = tabulated(random_cohort(1, 60))
 
 
 @pytest.mark.parametrize("form", FORMS)
 @given(data=st.data(), verb=st.sampled_from(["auc", "prediction_error"]))
-def test_step_curves_equal_the_oracle_in_every_role(form, data, verb):
+def test_grid_curves_equal_the_oracle_in_every_role(form, data, verb):
     call = data.draw(window_calls(verb, curve=True, causes=False, loss="squared"))
-    step = Curve("step", survacc.curve(FORMS[form], times=TIMES), stepped)
+    kind, plain = data.draw(st.sampled_from([("step", stepped), ("linear", joined)]))
+    step = Curve(kind, survacc.curve(FORMS[form], times=TIMES, interpolation=kind), plain)
+    call = call if kind == "step" else call.but(censoring=None)
     roles = {name: step for name, value in call.options.items() if isinstance(value, Curve)}
     call = call.on(tabulated(call.frame)).but(**roles | {"risk": None, "survival": step})
     expected = call.expected()
@@ -48,13 +54,17 @@ def test_step_curves_equal_the_oracle_in_every_role(form, data, verb):
 
 @pytest.mark.parametrize("form", ["columns", "list", "array"])
 def test_a_step_curve_is_right_continuous_and_not_extended(run, form):
-    curve = survacc.curve(FORMS[form], times=TIMES)
+    curve = survacc.curve(FORMS[form], times=TIMES, interpolation="step")
     frame = COHORT.head(1).join(
         pl.DataFrame({"t": [0.5, 1, 3.4, 3.5, 10, 10.1, None]}), how="cross"
     )
     s = COHORT.select(NAMES).row(0)
     found = run(frame, lambda f: f.select(curve("t"))).to_series().to_list()
     assert found == [1, s[0], s[1], s[2], s[5], None, None]
+    lines = survacc.curve(FORMS[form], times=TIMES, extend=True)
+    found = run(frame, lambda f: f.select(lines("t"))).to_series().to_list()
+    row = COHORT.row(0, named=True)
+    assert found == pytest.approx([*(joined(row, t) for t in frame["t"][:-1]), None])
 
 
 @pytest.mark.parametrize("landmark", [None, 0.5, 2])

@@ -50,7 +50,7 @@ def test_imports_point_down_the_table():
 
 
 def test_no_verb_imports_another():
-    assert importers("survacc.api.verbs") == set()
+    assert importers("survacc.api.verbs") == {"api/by_name.py"}
     assert "api/verbs/auc.py" in importers("survacc.api.driver")
 
 

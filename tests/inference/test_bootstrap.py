@@ -104,8 +104,9 @@ def test_undefined_resamples_are_left_out_and_noted():
     some = frame.survacc.auc(risk=-pl.col("time"), horizon=0, bootstrap=200).row(0, named=True)
     assert (some["conf_low"], some["conf_high"]) == (None, None)
     assert "some resamples were undefined" in some["note"]
-    # Either that case or the only subject followed to the end is missing from 60%.
-    most = frame.survacc.auc(risk="p", horizon=[0, 28.5], integrated=True, bootstrap=200)
+    # Either that case or the only control is missing from 60%.
+    frame = frame.with_columns(event=pl.col("time") == 0)
+    most = frame.survacc.auc(risk="p", horizon=28.5, bootstrap=200)
     assert most["estimate"].item() is not None
     assert most.select("std_error", "conf_low", "conf_high").row(0) == (None,) * 3
     assert "most resamples were undefined" in most["note"].item()

@@ -151,13 +151,28 @@ def test_identical_and_perfect_predictions_give_numbers(resampling):
     assert result["note"].str.contains("no interval of the difference").to_list()[1:] == [True] * 2
 
 
-def test_an_undefined_reference_leaves_the_estimates_and_says_so():
+def test_an_infinite_loss_is_infinite_and_loses_every_comparison():
     risk = {"p": "p", "never": pl.lit(0)}
     result = SIX.survacc.prediction_error(risk=risk, horizon=4, loss="log", reference="never")
     row = result.row(0, named=True)
     assert row["estimate"] > 0
-    assert (row["difference"], row["p_value"]) == (None, None)
-    assert "the reference is undefined" in row["note"]
+    assert (row["difference"], row["p_value"]) == (-math.inf, None)
+    assert result["estimate"][1] == math.inf
+    assert "infinite" in result["note"][1]
+
+
+@pytest.mark.parametrize("per_unit", [5, 1e9])
+@pytest.mark.parametrize("verb", [survacc.auc, survacc.prediction_error])
+def test_one_horizon_is_integrated_over_the_whole_window(run, verb, per_unit):
+    frame = survacc.simulate.weibull_cohort(300, censoring="uniform")
+    frame = frame.with_columns((pl.col("time") * per_unit).ceil() / per_unit)
+    options = {"survival": survacc.simulate.weibull_survival(), "integrated": True}
+    options |= {"censoring": "independent"}
+    found = run(frame, lambda f: verb(f, horizon=0.8, **options))
+    fine = verb(frame, horizon=[k / 10_000 for k in range(8001)], **options)
+    assert found["estimate"].item() == pytest.approx(fine["estimate"].item(), abs=3e-4)
+    assert found["std_error"].item() == pytest.approx(fine["std_error"].item(), rel=0.02)
+    assert found["n_events"].item() == fine["n_events"].item()
 
 
 @pytest.mark.parametrize("verb", [survacc.auc, survacc.prediction_error])

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from known_truth import coverage
 from polars.testing import assert_frame_equal
-from strategies import INCIDENCE, STEPS, SURVIVAL, Call, Curve, cohorts
+from strategies import GENTLE, INCIDENCE, STEPS, SURVIVAL, Call, cohorts
 
 import survacc
 from survacc.metrics.concordance import antolini
@@ -22,12 +22,6 @@ from survacc.metrics.concordance import antolini
 ANTOLINI = {"method": "antolini"}
 # Straight lines: row k falls from 1 to 1 - p by time 10.
 LINES = survacc.curve([1 - pl.col("p")], times=[10])
-# It neither underflows nor runs out, so that every likelihood is finite.
-GENTLE = Curve(
-    "GENTLE",
-    lambda t: 1 / (1 + pl.col("rate") * (t / 3.3) ** pl.col("shape")),
-    lambda row, t: 1 / (1 + row["rate"] * (t / 3.3) ** row["shape"]),
-)
 
 
 def estimates(result):

@@ -11,9 +11,10 @@ import oracle
 import polars as pl
 import pytest
 import validation_oracle
+import whole_curve_oracle
 from cox_oracle import by_definition, fine_gray
 from numpy.testing import assert_allclose
-from strategies import SURVIVAL
+from strategies import GENTLE, SURVIVAL
 from studies import HORIZON, LANDMARK
 
 import survacc
@@ -22,6 +23,7 @@ from survacc.metrics.life_table import spline as survival_spline
 THRESHOLD, TIMES, PENALTY = 0.4, [2, 3.5, 5], 0.3
 MODEL_WEIGHTS = ("model", "imputed")
 METHOD_KEYWORDS = {"evaluate": "calibration", "cox": "ties", "cross_predict": "ties"}
+WHOLE_CURVES = ("d_calibration", "log_likelihood", "time_error")
 EXPRESSIONS = ("at_risk", "risk_set_size", "kaplan_meier", "censoring_weight")
 
 
@@ -82,6 +84,8 @@ def _evaluate(rows, method, censoring=None, **options):
 
 
 def _concordance(rows, method, **options):
+    if method == "antolini":
+        return [whole_curve_oracle.antolini(rows, GENTLE.plain, **options)]
     source = oracle if method in ("harrell", "uno") else incident_oracle
     return [source.concordance(rows, "p", method=method, **options)]
 
@@ -107,7 +111,21 @@ def _auc_components(rows, method, **options):
     return earned / sum(weight for *_, weight, _ in window.pairs())
 
 
+def _of_curves(verb):
+    def values(rows, method, **options):
+        options |= {"horizon": HORIZON, "method": method} if verb == "time_error" else {}
+        return np.ravel(getattr(whole_curve_oracle, verb)(rows, survival=GENTLE.plain, **options))
+
+    return values
+
+
+def _average_precision(rows, method, **options):
+    return [whole_curve_oracle.average_precision(rows, HORIZON, risk="p", **options)]
+
+
 METRICS = {
+    **{verb: _of_curves(verb) for verb in WHOLE_CURVES},
+    "average_precision": _average_precision,
     "auc": _auc,
     "auc_components": _auc_components,
     "calibration": _calibration,
@@ -347,7 +365,11 @@ def _check_landmark(study, method, result, errors):
 def keywords_of(verb, method, study):
     """The verb's own keywords, and those of the study."""
     own = {METHOD_KEYWORDS.get(verb, "method"): method} if method else {}
-    if verb in (*METRICS, "pairs"):
+    if method == "antolini" and "cause" in study:
+        own |= {"risk": lambda t: 1 - GENTLE.lazy(t)}
+    elif verb in WHOLE_CURVES or method == "antolini":
+        own |= {"survival": GENTLE.lazy} | ({"horizon": HORIZON} if verb == "time_error" else {})
+    elif verb in (*METRICS, "pairs"):
         own |= {"survival": SURVIVAL.lazy} if method in MODEL_WEIGHTS else {"risk": "p"}
         own |= {} if verb in ("concordance", "incident_auc") else {"horizon": HORIZON}
     if verb == "cross_predict" and "landmark" in study.keywords:

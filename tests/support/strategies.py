@@ -38,6 +38,12 @@ SURVIVAL = Curve(
     lambda t: (-pl.col("rate") * (t / 3.3) ** pl.col("shape")).exp(),
     lambda row, t: math.exp(-row["rate"] * (t / 3.3) ** row["shape"]),
 )
+# It neither underflows nor runs out, so that every likelihood is finite.
+GENTLE = Curve(
+    "GENTLE",
+    lambda t: 1 / (1 + pl.col("rate") * (t / 3.3) ** pl.col("shape")),
+    lambda row, t: 1 / (1 + row["rate"] * (t / 3.3) ** row["shape"]),
+)
 INCIDENCE = Curve(
     "INCIDENCE", lambda t: 1 - SURVIVAL.lazy(t), lambda row, t: 1 - SURVIVAL.plain(row, t)
 )

@@ -82,7 +82,7 @@ class Query:
         ]
         for name, risk in metric.fixed_risks.items():
             predictions.append(Prediction(False, ColumnValues(name, risk * ones(frame.height))))
-        horizons = timing.nodes if metric.integrated else timing.lengths
+        horizons = timing.nodes(metric.whole_window) if metric.integrated else timing.lengths
         remarks = self._suspicions(frame, cohort, predictions)
         for start in landmarks:
             at_risk = cohort if start is None else outcome.at_landmark(frame, groups, cohort, start)

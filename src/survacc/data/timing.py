@@ -15,9 +15,6 @@ from survacc.data.times import GivenTimes, TimeAxis, Times, round_off
 from survacc.numerics.arrays import Floats, Ints
 
 _NO_END = np.array([np.inf])
-# The ends, and the middles of 360 cells. Tied times tend to lie on the edges of those, where the
-# jumps that they cause cost no accuracy.
-_WHOLE_WINDOW = np.concatenate(([0], np.arange(0.5, 360) / 360, [1]))
 
 
 @dataclass(eq=False)
@@ -47,11 +44,10 @@ class Timing:
         """The horizons. With none, the one window has no end."""
         return _NO_END if self.horizons is None else self.horizons.values
 
-    @property
-    def nodes(self) -> Floats:
-        """The ascending horizons of an integral. One alone stands for the whole window."""
+    def nodes(self, whole_window: Floats) -> Floats:
+        """The ascending horizons of an integral. One alone stands for these shares of it."""
         distinct = np.unique(self.lengths)
-        return distinct if len(distinct) > 1 else distinct * _WHOLE_WINDOW
+        return distinct if len(distinct) > 1 else distinct * whole_window
 
     @property
     def count(self) -> int:

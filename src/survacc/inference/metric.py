@@ -76,6 +76,9 @@ class Metric:
     within_folds = False  # whether a column `fold` is its `strata` by default
     pools_strata = False  # if so, strata leave the order of the rows alone: see `Cohort.stratum`
     integrated = False
+    # To integrate up to one horizon, the shares of it at which to score: the edges of equal cells.
+    # Tied times tend to lie on those, as their number has many divisors.
+    whole_window = np.arange(361) / 360
 
     columns: Mapping[str, Any] = _NOTHING  # the types of its own columns, by name
     n_points = 1  # in each window, as far as that is known before the data are read

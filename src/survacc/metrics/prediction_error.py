@@ -40,6 +40,8 @@ _NO_NULL_ERROR = "everyone has the same outcome, so the average risk makes no er
 class PredictionError(Metric):
     verb = "prediction_error"
     reads = "probabilities"
+    # The error jumps at tied times, so the cells' middles serve better than their edges.
+    whole_window = np.concatenate(([0], Metric.whole_window[1:] - 1 / 720, [1]))
 
     def __init__(
         self,

@@ -44,7 +44,8 @@ class TimeError(Metric):
     def check(self, given: Arguments) -> None:
         if not (self.uses_censoring or given.censoring is None or is_independent(given.censoring)):
             raise InputError(
-                "`method='hinge'` uses no censoring weights. Leave `censoring` out, or pass "
+                "`method='hinge'` uses no censoring weights: the censored count for as long as "
+                "they were followed. Leave `censoring` out, or pass "
                 "`method='ipcw'`."
             )
 
