@@ -6,6 +6,7 @@ import numpy as np
 import oracle
 import polars as pl
 import pytest
+import validation_oracle
 from cohorts import derivative_errors
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
@@ -19,6 +20,7 @@ VERBS = {
     "prediction_error": {"scaled": True},
     "concordance": {"method": "uno"},
     "calibration": {},
+    "calibration_curve": {"groups": 3},
     "net_benefit": {"thresholds": [0.3, 0.6]},
     "roc": {"thresholds": [0.3, 0.6]},
 }
@@ -91,6 +93,20 @@ def test_brute_force(run, case):
     )
 
 
+@settings(max_examples=3)
+@given(cases(sizes=[110]))
+def test_pseudo_values_and_grouped_points_by_brute_force(case):
+    frame, options = case
+    design = {name: options.get(name) for name in ("horizon", "landmark", "cause")}
+    rows = bands_by_the_rule(oracle.window_cohort(frame.to_dicts(), **design))
+    found = dict(frame.survacc.calibration(method="pseudo", **options)["metric", "estimate"].rows())
+    expected = validation_oracle.calibration(rows, method="pseudo", risk="p", **design)
+    assert found == pytest.approx(expected, abs=1e-7)
+    points = frame.survacc.calibration_curve(groups=3, **options)["risk", "share", "estimate"]
+    expected = validation_oracle.calibration_groups(rows, groups=3, risk="p", **design)
+    assert points.rows() == [pytest.approx(point) for point in expected]
+
+
 def test_by_hand():
     """Of 20 with a low risk, 2 are cases and 18 controls. Of 20 with a high risk, 12 are censored
     at once, so each of the 6 cases and 2 controls who are left stands for 20 / 8."""
@@ -136,12 +152,13 @@ def test_identities_and_bounds(case):
     assert error + opposite == pytest.approx(1, abs=1e-12)
 
 
-@pytest.mark.parametrize("verb", [*VERBS, "incident_auc", "calibration_curve"])
+@pytest.mark.parametrize("verb", [*VERBS, "incident_auc"])
 @settings(max_examples=6)
 @given(case=cases(), more=st.sampled_from([{}, {}, {"bootstrap": 4}]))
 def test_groups_equal_separate_calls_in_any_row_order(verb, case, more):
     frame, options = case
     options, function = options | VERBS.get(verb, {}) | more, getattr(survacc, verb)
+    options |= {"groups": None} if "groups" in options and len(frame) > 150 else {}
     unrelated = frame.with_columns(pl.col("p").shuffle(seed=1))
     parts = [frame, unrelated, frame.head(30)]
     together = pl.concat(part.with_columns(site=k) for k, part in enumerate(parts))

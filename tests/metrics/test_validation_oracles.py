@@ -8,11 +8,11 @@ import oracle
 import polars as pl
 import pytest
 import validation_oracle
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from strategies import Call, random_cohort, window_calls
 
-HALF = settings(max_examples=settings().max_examples // 2)
+HALF = settings(max_examples=settings().max_examples // 2, suppress_health_check=list(HealthCheck))
 THRESHOLDS = [0.4, 0.0, 0.66, 0.25]
 
 
@@ -25,6 +25,7 @@ def calls(draw, verb, *, larger=False, **fixed):
     frame = call.frame
     if larger and draw(st.sampled_from([True, True, False])):
         design = {name: name in frame.columns for name in ("entry", "id", "weight")}
+        design["strata"] = verb == "calibration" and draw(st.booleans())
         events = (0, 1, 1, 2) if "cause" in options else (0, 1, 1)
         frame = random_cohort(draw(st.integers(0, 2**32)), 28, events=events, **design)
         if draw(st.booleans()):
@@ -120,10 +121,22 @@ def test_net_benefit_and_its_differences(call):
 
 def regression_calls(verb, method):
     fixed = {"causes": False, "censoring": False} if method == "cox" else {}
-    return calls(verb, larger=True, **fixed).map(lambda call: call.but(method=method))
+    own = {"method": st.just(method), "knots": st.sampled_from([3, 3, 4, 5])}
+    return st.builds(Call.but, calls(verb, larger=True, **fixed), **own).filter(has_one_optimum)
 
 
-@pytest.mark.parametrize("method", ["ipcw", "cox"])
+def has_one_optimum(call):
+    """A curve that all but reaches 0 or 1 lies too near infinity for the oracle to find it. Least
+    squares may have several optima there, or none."""
+    curve = Call("calibration_curve", call.frame.drop("stratum", strict=False), call.options)
+    points = curve.result().filter(pl.col("risk").is_between(0, 1, "none"))
+    if call.options["method"] == "pseudo":
+        is_inside = points["estimate"].is_between(1e-3, 1 - 1e-3).fill_null(False)
+        return (is_inside | ~points["note"].str.contains("finite fit").fill_null(True)).all()
+    return points["estimate"].is_between(1e-9, 1 - 1e-12).all()
+
+
+@pytest.mark.parametrize("method", ["ipcw", "cox", "pseudo"])
 @HALF
 @given(data=st.data())
 def test_calibration(method, data):
@@ -150,7 +163,7 @@ def touches(call):
     return ((curve["estimate"] - curve["risk"]).abs() < 1e-7).any()
 
 
-@pytest.mark.parametrize("method", ["ipcw", "cox"])
+@pytest.mark.parametrize("method", ["ipcw", "cox", "pseudo"])
 @HALF
 @given(data=st.data())
 def test_calibration_curve(method, data):
@@ -167,3 +180,18 @@ def test_calibration_curve(method, data):
         assert_close(points[k], "estimate", "std_error", expected, lambda k=k: error(k), 1e-7)
     if len(result):
         assert result["share"].sum() == pytest.approx(1)
+
+
+@given(calls("calibration_curve", larger=True), st.sampled_from([3, 2, 1, 10]))
+def test_calibration_groups(call, groups):
+    rows, points = call.frame.to_dicts(), call.but(groups=groups).result().drop_nulls("risk")
+
+    def observed(rows):
+        found = validation_oracle.calibration_groups(rows, groups=groups, **call.oracle_keywords)
+        return [point[2] for point in found]
+
+    expected = validation_oracle.calibration_groups(rows, groups=groups, **call.oracle_keywords)
+    assert points["risk", "share"].rows() == [pytest.approx(point[:2]) for point in expected]
+    error = influences(observed, rows)
+    for k, row in enumerate(points.rows(named=True)):
+        assert_close(row, "estimate", "std_error", expected[k][2], lambda k=k: error(k))

@@ -4,10 +4,12 @@ Each function takes the rows, the horizon and the options of `oracle.Window`, an
 the value is undefined. Weights may be complex, so `oracle.standard_error` applies to all of them.
 """
 
-from itertools import accumulate
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import oracle
+from scipy.optimize import fsolve, least_squares
 
 SHARES = ("sensitivity", "specificity", "ppv", "npv")
 CALIBRATION = (
@@ -47,7 +49,7 @@ def _weighted_risk(window, subjects):
 
 def _observed_risk(window, subjects):
     """Aalen-Johansen's among these subjects alone, or their share of cases under a known G."""
-    if window.censoring:
+    if window.censoring or "band" in subjects[0].row:
         return _weighted_risk(window, subjects)
     last = max(subject.time for subject in subjects)
     if any(subject.time == last and subject.state == "inside" for subject in subjects):
@@ -71,13 +73,15 @@ def net_benefit(rows, horizon, threshold, treat=None, **options):
     return share * risk - share * (1 - risk) * threshold / (1 - threshold)
 
 
-def quantile(values, weights, share):
-    """The midpoint of the values with that share of the weight below and the rest above."""
+def quantiles(values, weights, shares):
+    """For each share, the midpoint of the values with that much weight below and the rest above."""
     values, weights = zip(*sorted(zip(values, np.real(weights), strict=True)), strict=True)
-    excess = [reached / sum(weights) - share for reached in accumulate(weights)]
-    low = next(value for value, over in zip(values, excess, strict=True) if over > -1e-12)
-    high = next(value for value, over in zip(values, excess, strict=True) if over > 1e-12)
-    return (low + high) / 2
+    reached = np.cumsum(weights) / sum(weights)
+    return [
+        (values[np.argmax(reached > share - 1e-12)] + values[np.argmax(reached > share + 1e-12)])
+        / 2
+        for share in shares
+    ]
 
 
 def _bending_term(x, knots):
@@ -110,7 +114,7 @@ def _newton(derivatives, size):
     return None
 
 
-def _binomial(window, subjects, design, offset):
+def _binomial(window, subjects, design, offset, strata):
     cases, controls = np.array([window.shares(subject) for subject in subjects]).T
 
     def derivatives(coefficients):
@@ -123,22 +127,72 @@ def _binomial(window, subjects, design, offset):
     return _newton(derivatives, design.shape[1])
 
 
-def _cox(window, subjects, design, offset):
-    """Efron's partial likelihood, with the log of its baseline hazard as the intercept."""
-    x = design[:, 1:]
+def pseudo_values(window):
+    """By subject number. Each gives up as much weight as the lightest has."""
+    everyone, found = [replace(s, weight=s.weight.real) for s in window.cohort], {}
+    if window.censoring:
+        return {s.number: window.shares(s)[0] / s.weight for s in everyone}
+    part = min(subject.weight for subject in everyone)
+
+    def cases(subjects):
+        subjects = [s for s in subjects if s.weight > 0]
+        return sum(s.weight for s in subjects) * oracle.incidence(
+            subjects, window.end, window.cause
+        )
+
+    for subject in everyone:
+        alike = [s for s in everyone if s.row.get("band") == subject.row.get("band")]
+        rest = [replace(s, weight=s.weight - part * (s is subject)) for s in alike]
+        found[subject.number] = (cases(alike) - cases(rest)) / part
+    return found
+
+
+def _least_squares(window, subjects, design, offset, strata):
+    """By scipy. A Gauss-Newton step under complex weights then gives the sandwich estimator."""
+    y = np.array([*map(window.pseudo_values.get, (subject.number for subject in subjects))])
+    weight = np.array([subject.weight for subject in subjects])
+    root = np.sqrt(weight.real)
+
+    def residuals(coefficients):
+        return root * (-np.expm1(-np.exp(offset + design @ coefficients)) - y)
+
+    def jacobian(coefficients):
+        predictor = offset + design @ coefficients
+        return (root * np.exp(predictor - np.exp(predictor)))[:, None] * design
+
+    def gradient(coefficients):
+        return jacobian(coefficients).T @ residuals(coefficients)
+
+    start = np.zeros(design.shape[1])
+    for k in set(strata):
+        mean = np.average(y[strata == k], weights=weight.real[strata == k])
+        start[k] = np.log(-np.log1p(-mean)) - np.median(offset)
+    with np.errstate(all="ignore"):
+        found = least_squares(residuals, start, jacobian, xtol=1e-10, ftol=None, gtol=1e-15).x
+        found = fsolve(gradient, found, xtol=1e-13, full_output=True)[0]
+        information = jacobian(found).T @ jacobian(found)
+    if not np.isfinite(information).all() or np.linalg.eigvalsh(information)[0] < 1e-9:
+        return None
+    moved = jacobian(found).T @ (residuals(found) * weight.imag / weight.real)
+    return found - 1j * np.linalg.solve(information, moved)
+
+
+def _cox(window, subjects, design, offset, strata):
+    """Efron's partial likelihood, with the log of each baseline hazard as an intercept."""
+    x = design[:, strata.max() + 1 :]
     time, weight = np.array([s.time for s in subjects]), np.array([s.weight for s in subjects])
     is_case = np.array([subject.state == "case" for subject in subjects])
 
     def events(slopes):
-        for moment in np.unique(time[is_case]):
-            tied = is_case & (time == moment)
+        for stratum, moment in sorted(set(zip(strata[is_case], time[is_case], strict=True))):
+            tied = is_case & (time == moment) & (strata == stratum)
             for gone in range(tied.sum()):
-                present = (time >= moment) - tied * gone / tied.sum()
-                yield weight[tied].mean(), present * weight * np.exp(offset + x @ slopes)
+                present = ((time >= moment) & (strata == stratum)) - tied * gone / tied.sum()
+                yield stratum, weight[tied].mean(), present * weight * np.exp(offset + x @ slopes)
 
     def derivatives(slopes):
         gradient, information = x.T @ (weight * is_case), 0
-        for mass, risk in events(slopes):
+        for _, mass, risk in events(slopes):
             mean = x.T @ risk / risk.sum()
             gradient = gradient - mass * mean
             information += mass * (x - mean).T @ ((x - mean) * risk[:, None]) / risk.sum()
@@ -147,29 +201,64 @@ def _cox(window, subjects, design, offset):
     slopes = _newton(derivatives, x.shape[1]) if x.shape[1] else np.zeros(0)
     if slopes is None:
         return None
-    return np.append(np.log(sum(mass / risk.sum() for mass, risk in events(slopes))), slopes)
+    hazards = np.zeros(strata.max() + 1, complex)
+    for stratum, mass, risk in events(slopes):
+        hazards[stratum] += mass / risk.sum()
+    return np.append(np.log(hazards), slopes)
+
+
+_FITS = {"ipcw": _binomial, "pseudo": _least_squares, "cox": _cox}
+_KNOTS = {3: (0.1, 0.5, 0.9), 4: (0.05, 0.35, 0.65, 0.95), 5: (0.05, 0.275, 0.5, 0.725, 0.95)}
 
 
 class Regression:
-    """The regression of the outcome on at most so many terms of the prediction."""
+    """The regression of the outcome on the prediction's x: an "intercept", "line" or "spline"."""
 
-    def __init__(self, window, method, most):
-        self.window, self.coefficients, self.terms = window, None, 0
+    def __init__(self, window, method, kind, knots=3):
+        self.window, self.coefficients = window, None
         subjects = [s for s in window.cohort if 0 < window.predicted_risk(s) < 1]
         self.is_needed = bool(subjects)
-        if not any(subject.state == "case" for subject in subjects):
-            return
-        x = np.log(-np.log1p(-np.array([window.predicted_risk(s) for s in subjects])))
-        self.knots = [quantile(x, [s.weight for s in subjects], p) for p in (0.1, 0.5, 0.9)]
-        first = min(subject.time for subject in subjects if subject.state == "case")
-        counts = [s.time >= first if method == "cox" else s.state != "inside" for s in subjects]
-        design = self._design(x)
-        self.terms = min(most, np.linalg.matrix_rank(design[counts], tol=1e-8))
-        fit = _cox if method == "cox" else _binomial
-        self.coefficients = fit(window, subjects, design[:, : self.terms], x * (most == 1))
+        if method == "pseudo" and not hasattr(window, "pseudo_values"):
+            window.pseudo_values = pseudo_values(window)
 
-    def _design(self, x):
-        return np.column_stack([np.ones(len(x)), x, _bending_term(x, self.knots)])
+        def stratum(subject):
+            return subject.row.get("stratum") if kind == "line" else None
+
+        def x_of(subjects):
+            return np.log(-np.log1p(-np.array([window.predicted_risk(s) for s in subjects])))
+
+        parts = [[s for s in subjects if stratum(s) == k] for k in set(map(stratum, subjects))]
+        parts = [own for own in parts if self._has_both_outcomes(own, method)]
+        if not parts:
+            return
+        self.knots = quantiles(x_of(subjects), [s.weight for s in subjects], _KNOTS[knots])
+        subjects, counts = [s for own in parts for s in own], []
+        for own in parts:
+            first = min((s.time for s in own if s.state == "case"), default=0)
+            of_method = {
+                "cox": lambda s, t=first: s.time >= t,
+                "ipcw": lambda s: s.state != "inside",
+            }
+            counts += map(of_method.get(method, bool), own)
+        strata, x = np.repeat(range(len(parts)), list(map(len, parts))), x_of(subjects)
+        design, self.used = np.eye(len(parts))[strata], []
+        for j, term in enumerate(self._terms(x)[: {"intercept": 0, "line": 1}.get(kind)]):
+            wider = np.column_stack([design, term])
+            if np.linalg.matrix_rank(wider[counts], tol=1e-8) == wider.shape[1]:
+                design, self.used = wider, [*self.used, j]
+        offset = x * (kind == "intercept")
+        self.coefficients = _FITS[method](window, subjects, design, offset, strata)
+
+    def _has_both_outcomes(self, subjects, method):
+        if method == "pseudo":
+            values = [self.window.pseudo_values[subject.number] for subject in subjects]
+            return 1e-12 < np.average(values, weights=[s.weight.real for s in subjects]) < 1 - 1e-12
+        needed = {"case"} if method == "cox" else {"case", "control"}
+        return needed <= {subject.state for subject in subjects}
+
+    def _terms(self, x):
+        triples = zip(self.knots, self.knots[1:], self.knots[2:], strict=False)
+        return np.array([x, *(_bending_term(x, three) for three in triples)])
 
     def at(self, risk):
         if risk in (0, 1):
@@ -177,8 +266,8 @@ class Regression:
             return _weighted_risk(self.window, same)
         if self.coefficients is None:
             return None
-        terms = self._design(np.log(-np.log1p(-np.array([risk]))))[0, : self.terms]
-        predictor = terms @ self.coefficients
+        terms = self._terms(np.log(-np.log1p(-np.array([risk]))))[self.used, 0]
+        predictor = np.append(1, terms) @ self.coefficients
         return 1.0 if predictor.real > 10 else 1 - np.exp(-np.exp(predictor))
 
 
@@ -187,33 +276,59 @@ def _plain(value):
     return value if value is None or value.imag else float(value.real)
 
 
-def calibration_curve(rows, horizon, at, method="ipcw", **options):
+def calibration_curve(rows, horizon, at, method="ipcw", knots=3, **options):
     window = oracle.Window(rows, horizon, **options)
-    return _plain(Regression(window, method, 3).at(at)) if window.is_followed else None
+    if not _is_followed(window):
+        return None
+    return _plain(Regression(window, method, "spline", knots).at(at))
 
 
-def calibration(rows, horizon, method="ipcw", **options):
+def _is_followed(window):
+    """As one cohort, whatever the strata."""
+    return oracle.is_followed([replace(s, row={}) for s in window.cohort], window.end)
+
+
+def calibration_groups(rows, horizon, groups, **options):
+    """The mean prediction, share and observed risk of each group that has members."""
+    window, found = oracle.Window(rows, horizon, **options), []
+    risks = [window.predicted_risk(subject) for subject in window.cohort]
+    weights = [subject.weight.real for subject in window.cohort]
+    edges = quantiles(risks, weights, np.arange(1, groups) / groups) if risks else []
+    for low, high in pairwise([-1, *edges, 1]):
+        if own := [s for s in window.cohort if low < window.predicted_risk(s) <= high]:
+            weight = sum(subject.weight.real for subject in own)
+            mean = sum(s.weight.real * window.predicted_risk(s) for s in own) / weight
+            observed = _observed_risk(window, own) if _is_followed(window) else None
+            found.append((mean, weight / sum(weights), observed))
+    return found
+
+
+def calibration(rows, horizon, method="ipcw", knots=3, **options):
     """The metrics by name."""
     window, found = oracle.Window(rows, horizon, **options), dict.fromkeys(CALIBRATION)
-    if not window.is_followed:
+    if not window.cohort:
         return found
     risks = [window.predicted_risk(subject) for subject in window.cohort]
     weights = np.array([subject.weight for subject in window.cohort])
     expected = weights @ risks / weights.sum()
+    if not _is_followed(window):
+        return found | {"expected": _plain(expected)}
+    window.is_followed = True
     found["observed"], found["expected"] = _observed_risk(window, window.cohort), expected
     found["observed_expected"] = _ratio(found["observed"], expected)
 
-    line = Regression(window, method, 2)
+    line = Regression(window, method, "line")
     is_contradicted = any(
         (risk, subject.state) in ((0, "case"), (1, "control"))
         for risk, subject in zip(risks, window.cohort, strict=True)
     )
-    if line.coefficients is not None and line.terms == 2 and not is_contradicted:
-        found["slope"] = line.coefficients[1]
-    if (shift := Regression(window, method, 1).coefficients) is not None and not is_contradicted:
+    if line.coefficients is not None and line.used and not is_contradicted:
+        found["slope"] = line.coefficients[-1]
+    shift = Regression(window, method, "intercept").coefficients
+    if shift is not None and not is_contradicted:
         found["intercept"] = shift[0]
 
-    curve = Regression(window, method, 3)
+    curve = Regression(window, method, "spline", knots)
     if curve.coefficients is not None or not curve.is_needed:
         fitted = [risk if (value := curve.at(risk)) is None else value for risk in risks]
         gaps = np.array(fitted) - risks
@@ -221,7 +336,7 @@ def calibration(rows, horizon, method="ipcw", **options):
         shares = [window.shares(subject) for subject in window.cohort]
         losses = [a * (1 - f) ** 2 + b * f**2 for (a, b), f in zip(shares, fitted, strict=True)]
         found["ici"] = weights @ distances / weights.sum()
-        found["e50"], found["e90"] = (quantile(distances.real, weights, p) for p in (0.5, 0.9))
+        found["e50"], found["e90"] = quantiles(distances.real, weights, (0.5, 0.9))
         found["emax"] = distances.real.max()
         found["refinement"] = sum(losses) / weights.sum()
         found["miscalibration"] = window.error() - found["refinement"]

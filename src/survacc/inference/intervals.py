@@ -101,7 +101,7 @@ def wilson_interval(
     pull = critical**2 / trials
     reach = np.sqrt(pull * (share * (1 - share) + pull / 4))
     low, high = (share + pull / 2 - reach) / (1 + pull), (share + pull / 2 + reach) / (1 + pull)
-    return np.where(share > 0, low, 0.0), np.where(share < 1, high, 1.0)
+    return low * (share > 0), np.where(share < 1, high, 1 + 0 * high)
 
 
 def p_value(difference: Floats, std_error: Floats, support: Floats | None = None) -> Floats:
@@ -141,7 +141,8 @@ def add_interval(
         other, reach = estimate.alternative[0], critical * estimate.alternative[1]
         low, high = np.fmin(low, other - reach), np.fmax(high, other + reach)
     if terms := estimate.curve_terms:
-        low = np.where(_may_be_no_distance(value, error, terms, confidence), low.clip(max=0), low)
+        wider = guarded * critical / normal_quantile(confidence)
+        low = np.where(_may_be_no_distance(value, wider, terms, confidence), low.clip(max=0), low)
     if measure.limits is not None:
         low, high = low.clip(*measure.limits), high.clip(*measure.limits)
     is_thin = support < _FEWEST

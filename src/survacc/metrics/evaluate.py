@@ -1,7 +1,7 @@
 """The headline metrics of a validation, from one window."""
 
 from collections.abc import Iterator
-from itertools import islice
+from functools import partial
 
 from survacc.data.notes import Note
 from survacc.data.scores import Scores
@@ -10,9 +10,10 @@ from survacc.inference.estimate import Estimate
 from survacc.inference.metric import Arguments, Metric
 from survacc.metrics.auc.estimate import Auc
 from survacc.metrics.calibration.recalibration import Method
-from survacc.metrics.calibration.summaries import Calibration
+from survacc.metrics.calibration.summaries import Calibration, Summaries
 from survacc.metrics.concordance.harrell_uno import HarrellUno
 from survacc.metrics.prediction_error import PredictionError
+from survacc.numerics.threads import in_parallel, task_map
 
 _NO_UNO = Note("Uno's weights cannot come from a `censoring` curve: see the AUC")
 
@@ -40,18 +41,35 @@ class Evaluate(Metric):
         return apart if has_strata else [self]
 
     def estimate(self, window: Window, scores: Scores, influence: bool) -> Iterator[Estimate]:
-        if self._ranks:
-            for metric in (HarrellUno("harrell"), HarrellUno("uno")):
-                [found] = metric.estimate(window, scores, influence)
-                if metric.uses_censoring and window.censoring.for_pairs is None:
-                    found.undefined = [_NO_UNO]
-                found.needs_follow_up = found.uses_censoring = metric.uses_censoring
-                found.support = metric.support(window)
-                yield found
-            yield from Auc().estimate(window, scores, influence)
-        if self._scores:
-            metric_of_errors = PredictionError(scaled=True)
-            errors = metric_of_errors.errors(window, scores, influence)
-            scaled = metric_of_errors.average(errors)
-            yield from (errors[0], scaled)
-            yield from islice(self._calibration.estimate(window, scores, influence), 3)
+        parts = [self._ranking] * self._ranks + [self._scoring] * self._scores
+        for rows in task_map(
+            lambda part: part(window, scores, influence), parts, rows=len(window.cohort)
+        ):
+            yield from rows
+
+    def _ranking(self, window: Window, scores: Scores, influence: bool) -> list[Estimate]:
+        def concordance(method: str) -> list[Estimate]:
+            metric = HarrellUno(method)
+            [found] = metric.estimate(window, scores, influence)
+            if metric.uses_censoring and not window.has_kaplan_meier:
+                found.undefined = [_NO_UNO]
+            found.needs_follow_up = found.uses_censoring = metric.uses_censoring
+            found.support = metric.support(window)
+            return [found]
+
+        scores.ranks_once  # noqa: B018  (so that the threads do not each find them)
+        parts = in_parallel(
+            partial(concordance, "harrell"),
+            partial(concordance, "uno"),
+            partial(Auc().estimate, window, scores, influence),
+            rows=len(window.cohort),
+        )
+        return [found for [found] in parts]
+
+    def _scoring(self, window: Window, scores: Scores, influence: bool) -> list[Estimate]:
+        metric = PredictionError(scaled=True)
+        calibration = Summaries(
+            self._calibration.fit(window, scores, influence), influence
+        ).headlines()
+        errors = metric.errors(window, scores, influence)
+        return [errors[0], metric.average(errors), *calibration]

@@ -19,6 +19,7 @@ def calibration(
     survival: Predictions | None = None,
     horizon: Times,
     method: Method = "ipcw",
+    knots: int = 3,
     landmark: Times | Column | None = None,
     time: Column = "time",
     event: Column = "event",
@@ -37,23 +38,38 @@ def calibration(
 ) -> Frame:
     """How far predicted risks of the event in a window are from the observed risks.
 
-    The rows are, by `metric`:
+    With x = log(-log(1 - risk)), the rows are, by `metric`:
 
-    - `observed_expected`: the observed risk over the mean predicted risk.
-    - `slope`: how steeply the outcome rises with the prediction, on the complementary log-log
-      scale. Below 1, the predictions are too extreme.
+    - `observed_expected`: `observed` over `expected`.
+    - `slope`: the coefficient of x in a regression of the outcome. Below 1, the predictions are too
+      extreme.
     - `ici`, `e50`, `e90`, `emax`: how far `calibration_curve` lies from the predictions: on
-      average, for the median subject, at the 90th percentile, and at worst.
+      average, for the median subject, at the 90th percentile, and at worst. The last three have an
+      interval only with `bootstrap`. Noise adds to a distance, so an interval reaches down to 0
+      if noise could explain it.
     - `miscalibration`, `refinement`: the Brier score that the curve would remove, and the rest.
-    - `intercept`: what must be added to log(-log(1 - risk)), with the slope held at 1.
-    - `observed`, `expected`: the two parts of the first row.
+    - `intercept`: what must be added to x, with the slope held at 1. Above 0, the predictions are
+      too low.
+    - `observed`: the Kaplan-Meier risk, or with `cause` Aalen-Johansen's. Where censoring weights
+      differ with the prediction, it is the share of cases under them.
+    - `expected`: the mean prediction.
+
+    Predictions of exactly 0 or 1 stay out of the regressions. If one proves wrong, the slope and
+    the intercept are null.
 
     Parameters
     ----------
     method
-        The regression. `"ipcw"` is binomial, with censoring weights and a complementary log-log
-        link. `"cox"` is a Cox model of follow-up cut at the window's end, and finds fault with
-        true risks unless hazards are proportional.
+        The regression, which always has a complementary log-log link. `"ipcw"` is binomial, with
+        censoring weights. `"pseudo"` is least squares on jackknife pseudo-values of `observed`,
+        with the sandwich standard error of R's geepack (van Geloven et al. 2022). `"cox"` is a Cox
+        model of follow-up cut at the window's end: it takes no `cause` or `censoring`, and finds
+        fault with true risks unless hazards are proportional.
+    knots
+        The number of knots of the curve, from 3 to 10. They do not bear on the slope or intercept.
+    strata
+        Columns whose combinations each get an intercept, so that the slope is that within them.
+        The other rows pool everyone. By default the column `fold`, if there is one. `[]` pools.
     {shared}
 
     Examples
@@ -62,4 +78,4 @@ def calibration(
     >>> df.survacc.calibration(risk="p", horizon=4).select("metric", "estimate").row(0)
     ('observed_expected', 2.0)
     """
-    return score(frame, Calibration(method), locals())
+    return score(frame, Calibration(method, knots), locals())

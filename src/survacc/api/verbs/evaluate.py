@@ -39,12 +39,13 @@ def evaluate(
 
     The rows are Harrell's and Uno's `concordance` up to the horizon, `auc`, the Brier score and the
     scaled one of `prediction_error`, and `observed_expected`, `slope` and `ici` of `calibration`.
-    Each equals what its own verb gives, but the data are read and sorted once.
+    Each equals what its own verb gives, but the data are read and sorted once. With `strata`
+    or a column `fold`, the concordances, the AUC and the slope are those within them.
 
     Parameters
     ----------
     calibration
-        The `method` of the verb `calibration`: `"ipcw"` or `"cox"`.
+        The `method` of the verb `calibration`: `"ipcw"`, `"pseudo"` or `"cox"`.
     {shared}
 
     Examples

@@ -1,6 +1,7 @@
 """The line from which `recalibrate` makes an updated risk."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
@@ -11,7 +12,8 @@ from survacc.data.window import Window
 from survacc.errors import InputError
 from survacc.inference.estimate import Estimate, measure
 from survacc.inference.metric import Arguments
-from survacc.metrics.calibration.recalibration import CalibrationMetric, Recalibration
+from survacc.metrics.calibration.recalibration import CalibrationMetric
+from survacc.metrics.calibration.summaries import Summaries
 from survacc.numerics.statistic import Statistic
 
 Update: TypeAlias = Literal["intercept", "slope"]
@@ -23,6 +25,7 @@ class UpdatingLine(CalibrationMetric):
     """The intercept and the slope on log(-log(1 - risk)), without standard errors."""
 
     verb = "recalibrate"
+    within_folds = False
 
     def __init__(self, update: Update) -> None:
         check_choice(update, "method", get_args(Update))
@@ -37,13 +40,12 @@ class UpdatingLine(CalibrationMetric):
             )
 
     def estimate(self, window: Window, scores: Scores, influence: bool) -> Iterator[Estimate]:
-        fit, groups = Recalibration(window, scores, self.method, False), window.cohort.n_groups
+        fit, groups = self.fit(window, scores, False), window.cohort.n_groups
         if self._update == "intercept":
-            yield Estimate(_INTERCEPT, self.method, *fit.intercept())
+            yield replace(Summaries(fit, False).intercept(), measure=_INTERCEPT)
             yield Estimate(_SLOPE, self.method, Statistic(np.ones(groups)))
             return
-        slope, undefined, _ = fit.slope()
-        at_zero = fit.terms(np.arange(groups + 1), np.zeros(groups))[0]
-        intercept = fit.line().coefficients[:, 0] + slope.value * at_zero
-        yield Estimate(_INTERCEPT, self.method, Statistic(intercept), undefined)
-        yield Estimate(_SLOPE, self.method, slope, undefined)
+        slope = Summaries(fit, False).slope()
+        intercept = fit.line().coefficients[:, 0] - slope.value * fit.centre
+        yield Estimate(_INTERCEPT, self.method, Statistic(intercept), slope.undefined)
+        yield Estimate(_SLOPE, self.method, slope.statistic, slope.undefined)
