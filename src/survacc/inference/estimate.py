@@ -58,7 +58,8 @@ class Estimate:
     support: Floats | None = None
     trials: Floats | None = None  # for a share, the effective number that it is a share of
     step: Floats | None = None  # how far one more of a rare outcome would move it
-    alternative: tuple[Floats, Floats] | None = None  # another fit and error, to be covered too
+    # Another fit to be covered too, and its standard error if that is not the same.
+    alternative: tuple[Floats, Floats | None] | None = None
     needs_follow_up: bool | None = None  # to the end of the window; by default as the metric says
     infinite: str | None = None  # if the value may be infinite, why; otherwise that is null
     within_strata: bool = False  # whether `strata` bear on it

@@ -138,7 +138,8 @@ def add_interval(
         stretch = critical / normal_quantile(confidence) * np.fmax(guarded / error, 1) - 1
         low, high = _stretched(*percentiles, value, stretch, LINKS[measure.scale])
     if estimate.alternative is not None:
-        other, reach = estimate.alternative[0], critical * estimate.alternative[1]
+        other, own = estimate.alternative
+        reach = critical * (error if own is None else own)
         low, high = np.fmin(low, other - reach), np.fmax(high, other + reach)
     if terms := estimate.curve_terms:
         wider = guarded * critical / normal_quantile(confidence)

@@ -100,13 +100,13 @@ class Summaries:
         is_constant = (line.rank == 0) & ~np.isnan(value)
         constant = Note(f"no slope, as the predictions do not vary{where}", is_constant)
         slope = self._coefficient(_SLOPE, line, 1, value, [constant])
-        slope.within_strata = True
+        slope.within_strata, bias = True, np.zeros(1)
         if cohort.stratum is not None and fit.method != "cox":
             known = np.add(*self._window.weighting.effective)
             bias = np.minimum(_BIAS_OF_INTERCEPT * (n_strata - 1) / known, 1)
             slope.remarks = [*slope.remarks, Note(_SMALL_STRATA, bias > 0.1)]
-            if slope.statistic.influence is not None:
-                slope.alternative = value * (1 - bias), cohort.std_error(slope.statistic.influence)
+        # This also holds for resamples, whose percentiles would double a small sample's bias.
+        slope.alternative = value * (1 - bias), None
         return slope
 
     def ici(self) -> Estimate:
@@ -162,5 +162,7 @@ class Summaries:
         fit = self._fit
         found = Estimate(measure, fit.method, statistic, *fit.curve_notes)
         found.curve_terms = fit.n_knots * is_distance
+        # Resamples add noise once more, so their percentiles lie too high.
+        found.alternative = (statistic.value, None) if is_distance else None
         found.support = fit.support if fit.n_knots > 3 else None
         return found
