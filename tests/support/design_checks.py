@@ -1,6 +1,7 @@
 """For each verb, a call on a `Study`, and a check of its result against the oracles."""
 
 import math
+from dataclasses import replace
 from functools import cache
 
 import curve_oracle
@@ -441,6 +442,9 @@ _OF_WHOLE = {
 
 def check(verb, method, study, errors=True):
     """Assert that the verb equals its oracle. False if it had no defined value to compare."""
+    if method == "pseudo":
+        # On few rows, least squares has optima at which the curve is all but a step.
+        study = replace(study, size=2 * study.size)
     result = call(verb, method, study)
     if verb in _OF_WHOLE:
         return _OF_WHOLE[verb](study, method, result, errors)
