@@ -40,6 +40,7 @@ from survacc.api.verbs.roc import roc
 from survacc.api.verbs.row_wise import at_risk, censoring_weight, kaplan_meier, risk_set_size
 from survacc.api.verbs.smooth_survival import smooth_survival
 from survacc.api.verbs.time_error import time_error
+from survacc.api.verbs.validate import validate
 from survacc.api.verbs.with_risk_score import with_risk_score
 from survacc.errors import FitError, InputError
 from survacc.models.cox.model import CoxModel, FineGrayModel
@@ -91,6 +92,7 @@ __all__ = [
     "simulate",
     "smooth_survival",
     "time_error",
+    "validate",
     "with_risk_score",
 ]
 

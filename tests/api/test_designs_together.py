@@ -25,7 +25,7 @@ def studies(verb, method, count, *needed):
     """So many studies of two designs or more, drawn with a preference for the fullest."""
     cells, rng = TABLE[verb, method], random.Random(verb + method)
     sets = [d for d in combinations_of(cells, *range(2, 8)) if set(needed) <= set(d)]
-    if verb == "cross_predict" or method == "antolini":
+    if method == "antolini":
         sets = [d for d in sets if not ("cause" in d and {"landmark", "stacked"} & set(d))]
     drawn = rng.choices(sets, [4 ** len(designs) for designs in sets], k=count)
     found = [study_for(cells, designs, seed) for seed, designs in enumerate(drawn)]
@@ -57,15 +57,6 @@ def test_combinations_equal_the_oracles(verb, method):
         check(verb, method, study, errors=False) for study in studies(verb, method, 3 * COUNT)
     ]
     assert any(is_compared)
-
-
-def test_cross_predict_has_no_landmark_under_a_cause():
-    with pytest.raises(InputError, match="does not give its incidence"):
-        check(
-            "cross_predict",
-            "efron",
-            study_for(TABLE["cross_predict", "efron"], ["landmark", "cause"]),
-        )
 
 
 @pytest.mark.parametrize("more", [{}, {"bootstrap": 5}], ids=str)

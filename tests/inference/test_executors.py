@@ -33,6 +33,12 @@ QUERIES = {
     "cross_predict": lambda frame, executor: frame.survacc.cross_predict(
         {"small": "x1", "full": "x1 + center(x2) + C(site)"}, horizon=0.4, executor=executor
     ),
+    "validate": lambda frame, executor: frame.survacc.validate(
+        ["x1", "x1 + C(site)"], horizon=0.4, repeats=2, reference="x1", executor=executor
+    ),
+    "validate by the bootstrap": lambda frame, executor: frame.survacc.validate(
+        "x1", horizon=0.4, method="bootstrap", resamples=5, censoring="~ x2", executor=executor
+    ),
 }
 
 

@@ -1,6 +1,7 @@
 """For each verb, a call on a `Study`, and a check of its result against the oracles."""
 
 import math
+from collections import defaultdict
 from dataclasses import replace
 from functools import cache
 
@@ -11,10 +12,12 @@ import numpy as np
 import oracle
 import polars as pl
 import pytest
+import refit_oracle
 import validation_oracle
 import whole_curve_oracle
-from cox_oracle import by_definition, fine_gray
+from cox_oracle import by_definition, fine_gray, product_limit
 from numpy.testing import assert_allclose
+from polars.testing import assert_frame_equal
 from strategies import GENTLE, SURVIVAL
 from studies import HORIZON, LANDMARK
 
@@ -313,23 +316,60 @@ def _check_recalibrate(study, method, updated, errors):
 
 
 def _check_cross_predict(study, ties, result, errors):
-    frame = _for_cox(study).with_columns(result["fold"], result["risk"]).filter(pl.col("w") > 0)
+    frame = _for_cox(study).with_columns(
+        result["fold"], result["risk"], status=study.frame["event"]
+    )
+    frame = frame.filter(pl.col("w") > 0)
     if "id" in study.keywords:
         assert frame.n_unique(["id", "fold"]) == frame.n_unique("id")
     for (fold,), held_out in frame.group_by("fold"):
         training = frame.filter(pl.col("fold") != fold)
-        beta, _, steps = _maximum(training, ties)
-        centre = np.average(training["x", "z"].to_numpy() @ beta, weights=training["w"])
+        causes = sorted(set(training["status"]) - {0})
+        fits = [_maximum(training.with_columns(event=pl.col("status") == k), ties) for k in causes]
+        centre = np.average(training["x", "z"].to_numpy() @ fits[0][0], weights=training["w"])
         for row in held_out.rows(named=True):
-            score = beta @ (row["x"], row["z"])
-            expected, start = score - centre, row["start"] or LANDMARK
+            expected, start = fits[0][0] @ (row["x"], row["z"]) - centre, row["start"] or LANDMARK
             if "landmark" in study.keywords:
                 own, end = row["stratum"], start + HORIZON
-                hazard = sum(step for s, t, step in steps if s == own and start < t <= end)
-                is_followed = (training.filter(stratum=own)["time"] >= end).any()
-                expected = -math.expm1(-hazard * math.exp(score)) if is_followed else None
+                by_time = defaultdict(lambda: np.zeros(2))
+                for k, (beta, _, steps) in enumerate(fits):
+                    for _, t, step in (x for x in steps if x[0] == own and start < x[1] <= end):
+                        by_time[t][k] += step * math.exp(beta @ (row["x"], row["z"]))
+                hazards = [by_time[t] for t in sorted(by_time)]
+                expected = -math.expm1(-np.sum(hazards))
+                expected = product_limit(hazards)[0] if "cause" in study else expected
+                if not (training.filter(stratum=own)["time"] >= end).any():
+                    expected = None
             assert_close([row["risk"]], [expected], 1e-6)
     return frame["risk"].count() > 0
+
+
+def _check_validate(study, method, result, errors):
+    """A formula equals `cox` as a function, and the rows that rank or score equal the oracle's."""
+    frame, keywords = (
+        study.frame.with_columns(row=pl.row_index()),
+        keywords_of("validate", method, study),
+    )
+    design = {k: keywords[k] for k in ("cause", "entry", "weight", "penalty") if k in keywords}
+    design["strata"] = ["stratum"] * ("strata" in study) + ["start"] * ("stacked" in study)
+
+    def cox(train, test):
+        model = train.survacc.cox("p + other", **design)
+        return model.incidence if "cause" in study else model.survival
+
+    spy = refit_oracle.Spy(lambda train, test: test["p"] ** (1 + train["other"].mean() ** 2))
+    learners = {"formula": "p + other", "cox": cox, "spy": spy}
+    found = frame.survacc.validate(**keywords | {"learners": learners})
+    numbers = pl.selectors.float()
+    # In so few rows a product limit may reach 0 before the landmark, and then has no ratio.
+    for name in ["formula", "cox"][: 2 - ("cause" in study and "landmark" in study.keywords)]:
+        own = found.filter(prediction=name).select(numbers)
+        assert_frame_equal(own, result.select(numbers), rel_tol=1e-5, abs_tol=1e-6)
+    for part in study.parts():
+        rows = part.frame.drop("stratum", strict=False).to_dicts()
+        expected = getattr(refit_oracle, method)(rows, spy.fits, HORIZON, **part.options)
+        assert_close(part.of(found).filter(prediction="spy")["estimate"][:5], expected)
+    return found["estimate"].count() > 0
 
 
 def _joint_visits():
@@ -373,7 +413,9 @@ def keywords_of(verb, method, study):
     elif verb in (*METRICS, "pairs"):
         own |= {"survival": SURVIVAL.lazy} if method in MODEL_WEIGHTS else {"risk": "p"}
         own |= {} if verb in ("concordance", "incident_auc") else {"horizon": HORIZON}
-    if verb == "cross_predict" and "landmark" in study.keywords:
+    if verb == "validate":
+        own |= {"resamples": 2} if method == "bootstrap" else {"folds": 2, "repeats": 2}
+    if verb in ("cross_predict", "validate") and "landmark" in study.keywords:
         own |= {"horizon": HORIZON} | ({"id": pl.row_index()} if "id" not in study.frame else {})
     own |= {
         "at_risk": {"t": LANDMARK},
@@ -389,6 +431,7 @@ def keywords_of(verb, method, study):
         "risk_sets": {"at": TIMES},
         "roc": {"thresholds": [THRESHOLD]},
         "smooth_survival": {"at": TIMES},
+        "validate": {"learners": "p + other", "penalty": PENALTY, "horizon": HORIZON},
         "with_risk_score": {"formula": "p", "coefficients": [1]},
     }.get(verb, {})
     return own | study.keywords
@@ -437,6 +480,7 @@ _OF_WHOLE = {
     "joint_model": _check_joint_model,
     "landmark": _check_landmark,
     "recalibrate": _check_recalibrate,
+    "validate": _check_validate,
 }
 
 

@@ -279,7 +279,8 @@ def prediction_error(rows, horizon, *, loss="squared", scaled=False, integrated=
 
 
 def concordance(rows, risk, *, method="harrell", horizon=None, landmark=None, cause=None):
-    """Harrell's or Uno's C. Pairs, and the censoring curve, stay within a `stratum`."""
+    """Harrell's or Uno's C. Pairs, and the censoring curve, stay within a `stratum`, and
+    pairs within a `split`."""
     everyone = _subjects(rows)
     if landmark is not None:
         together = [
@@ -296,7 +297,7 @@ def concordance(rows, risk, *, method="harrell", horizon=None, landmark=None, ca
             continue
         stratum = [s for s in everyone if s.row.get("stratum") == i.row.get("stratum")]
         leaving = [s for s in stratum if s.event or not _next_row(s, everyone)]
-        for j in stratum:
+        for j in (s for s in stratum if s.row.get("split") == i.row.get("split")):
             if j.event not in (0, i.event) and j.time <= i.time:
                 seen_until = j.time
             elif (j.time > i.time or (j.time == i.time and not j.event)) and (

@@ -21,7 +21,7 @@ from survacc.numerics.arrays import Floats
 from survacc.numerics.statistic import Statistic
 from survacc.numerics.threads import task_map
 
-_DIFFERENCE = Measure("difference", "Difference")
+DIFFERENCE = Measure("difference", "Difference")
 # Each round draws the resamples anew, which this many horizons repay.
 _FEWEST_PER_ROUND = 8
 
@@ -110,7 +110,7 @@ def _score_block(
         if inference.bootstrap is not None:
             read[p] = replace(own), scores  # a fresh window holds none of its cached arrays
         found = estimates_of(metric, own, scores, inference.needs_influence, sample.horizons)
-        return found if inference.confidence is None else _supported(found, metric, own)
+        return found if inference.confidence is None else supported(found, metric, own)
 
     if metric.integrated:
         found = list(task_map(lambda p: list(estimates(p)), range(count), rows=len(cohort)))
@@ -118,11 +118,11 @@ def _score_block(
         block = Block(found, 1, sample.landmark, None, cohort.once.n, window.n_events[last])
     else:
         found = _compared(cohort, inference, count, estimates)
-        block = _block_of(window, found)
+        block = block_of(window, found)
     return block, [Recorded(*read[p], found[p]) for p in sorted(read)]
 
 
-def _supported(estimates: Iterable[Estimate], metric: Metric, window: Window) -> Iterator[Estimate]:
+def supported(estimates: Iterable[Estimate], metric: Metric, window: Window) -> Iterator[Estimate]:
     """With the number of those whom each rests on, which is at most the number of clusters."""
     cohort = window.cohort
     clusters = cohort.effective() if cohort.has_clusters else None
@@ -138,7 +138,7 @@ def _supported(estimates: Iterable[Estimate], metric: Metric, window: Window) ->
         yield estimate
 
 
-def _block_of(window: Window, found: list[list[Estimate]]) -> Block:
+def block_of(window: Window, found: list[list[Estimate]]) -> Block:
     cohort, horizon = window.cohort, window.horizon if window.has_end else None
     return Block(found, cohort.repeats, window.landmark, horizon, cohort.n, window.n_events)
 
@@ -187,7 +187,7 @@ def _compared(
 
 
 def _difference(cohort: Cohort, estimate: Estimate, reference: Estimate) -> Estimate:
-    difference = Estimate(_DIFFERENCE, estimate.method, estimate.statistic - reference.statistic)
+    difference = Estimate(DIFFERENCE, estimate.method, estimate.statistic - reference.statistic)
     difference.group, difference.support, difference.step = (
         estimate.group,
         estimate.support,

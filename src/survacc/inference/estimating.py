@@ -17,7 +17,7 @@ from survacc.numerics.statistic import Statistic
 from survacc.numerics.sums import extremes
 from survacc.numerics.threads import task_map
 
-_PAST_FOLLOW_UP = "the window ends after the last follow-up"
+PAST_FOLLOW_UP = "the window ends after the last follow-up"
 
 
 def estimates_of(
@@ -35,7 +35,7 @@ def estimates_of(
         undefined, remarks, needs = [*empty], [*window.remarks], estimate.needs_follow_up
         needs = metric.needs_follow_up if needs is None else needs
         if is_late and needs:
-            undefined.append(Note(_PAST_FOLLOW_UP, window.is_past_follow_up))
+            undefined.append(Note(PAST_FOLLOW_UP, window.is_past_follow_up))
         elif is_late:
             ends = map(cohort.axis.text, cohort.known_until)
             texts = np.array([f"follow-up ends at {end}, before the window does" for end in ends])

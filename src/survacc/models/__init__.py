@@ -1,1 +1,1 @@
-"""Models that survacc fits or applies, how they are cross-validated, and how they are stored."""
+"""Models that survacc fits or applies, and how they are stored."""

@@ -1,26 +1,27 @@
-"""Out-of-fold predictions of Cox models."""
+"""Out-of-fold predictions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import Executor
-from typing import Any
 
 import polars as pl
 
 from survacc.api.glossary import documented
-from survacc.data.columns import Column, Columns, Frame, check_choice, column, listed
-from survacc.data.outcome import Outcome
+from survacc.data.columns import Column, Columns, Frame, check_choice, column
 from survacc.data.selection import Selection
-from survacc.data.times import GivenTimes, Time
+from survacc.data.times import Time
+from survacc.data.timing import Timing
 from survacc.errors import InputError
 from survacc.inference.executors import check_executor
-from survacc.models.cox.fitting import Covariates, Fitter, Ties
-from survacc.models.cross_plan import CrossPlan
+from survacc.models.cox.fitting import Fitter, Ties
+from survacc.validation.cross_prediction import CrossPrediction
+from survacc.validation.folds import Folds
+from survacc.validation.learners import GivenLearners, Learners, OneLearner, named_learners
 
 
 @documented
 def cross_predict(
     frame: Frame,
-    formulas: str | Sequence[str] | Mapping[str, str],
+    formulas: GivenLearners,
     *,
     folds: int | Column = 5,
     horizon: Time | None = None,
@@ -38,22 +39,29 @@ def cross_predict(
     seed: int = 0,
     executor: Executor | None = None,
 ) -> Frame:
-    """Add `fold`, and for each formula the prediction of a Cox model that never saw the row's fold.
+    """Add `fold`, and for each learner the prediction of a model that never saw the row's fold.
 
-    Levels, knots and means are learnt from the training rows alone. Scores are centred at those
-    rows' weighted mean, so that the folds can be pooled.
+    A formula's levels, knots and means are learnt from the training rows alone, and its scores are
+    centred at their weighted mean. `auc`, `concordance` and the calibration slope then compare
+    subjects within each `fold`. Their standard errors take the predictions as given: for intervals
+    that allow for the refitting, use `validate`.
 
     Parameters
     ----------
     formulas
-        A dict from new column names to formulas. A list names each column by its formula, as in
-        `"age + stage"`, or `"~ age"` where the bare name is taken. A single formula gives `risk`.
+        The learners. One is a formula, which gives a Cox model, or a function
+        `learner(train, test)`. That gets two DataFrames with all columns, without rows of weight 0.
+        It returns a survival curve (with `cause`, an incidence curve), or each test row's risk in
+        the window, as an array or an expression. Without `horizon`, any score will do.
+        A dict names the new columns. In a list each has its own name, as in `"age + stage"`, or
+        `"~ age"` where the bare name is taken. A single learner gives `risk`.
     folds
         How many folds to draw, balanced on events and keeping each `id` together; they are numbered
         from 0. Or a column that holds each row's fold, such as the study site.
     horizon
         Predict the risk of the event by this time, in place of the score. The risk is null where
-        the training rows (of that stratum) were not followed so long.
+        the training rows (of that stratum) were not followed so long. With `cause`, a formula gives
+        the incidence from a Cox model of each cause.
     landmark
         Predict the risk in (landmark, landmark + horizon] for those event-free at the landmark.
         A time, or the column of stacked landmark data, which is then a stratum.
@@ -61,11 +69,12 @@ def cross_predict(
         Give each row once for every fold's model. `fold` is then that model, and `sample` says
         whether the row was in its `"train"` or its `"test"` rows.
     time, event, cause, entry, id, weight, strata, ties, penalty
-        As in `cox`. A row of weight 0 trains no model, and has a prediction if one can be made.
+        As in `cox`. A row of weight 0 trains no model, and a formula predicts for it if it can.
     seed
-        Fixes the folds that are drawn.
+        Fixes the folds that are drawn. Without `id`, they follow the order of the rows too.
     executor
-        A `concurrent.futures.Executor` to run the fits on. It changes no bit of the result.
+        A `concurrent.futures.Executor` to run the fits on. It changes no bit of the result. For
+        processes, a function must pickle.
 
     Examples
     --------
@@ -77,23 +86,18 @@ def cross_predict(
     check_executor(executor)
     check_choice(in_sample, "in_sample", [False, True])
     selection = Selection(frame)
-    named: dict[str, str] = _named(formulas, frame.collect_schema())
-    is_stacked = isinstance(landmark, str | pl.Expr)
-    if isinstance(landmark, str | pl.Expr):
-        strata = [*listed(strata), landmark]
-    plan: CrossPlan = CrossPlan(
-        formulas=named,
-        fitter=Fitter(ties, penalty),
-        covariates=Covariates.select(selection, named.values()),
-        outcome=Outcome.select(selection, time, event, cause, entry, id, weight, strata),
-        folds=selection.add(folds, "folds") if isinstance(folds, str | pl.Expr) else folds,
-        horizon=_one_time(horizon, "horizon"),
-        landmark=None if is_stacked else _one_time(landmark, "landmark"),
-        is_stacked=is_stacked,
-        in_sample=bool(in_sample),
-        seed=seed,
-        executor=executor,
-    )
+    named: dict[str, OneLearner] = _named(formulas, frame.collect_schema())
+    timing = Timing.select(selection, landmark, horizon)
+    if timing.count > 1:
+        raise InputError(
+            "`horizon` and `landmark` must each be one time, as each learner gives one column. "
+            "Call again with the same `seed` for another."
+        )
+    design = {"time": time, "event": event, "entry": entry, "id": id, "weight": weight}
+    fitter = Fitter(ties, penalty)
+    learners = Learners.select(selection, named, fitter, timing, strata, cause=cause, **design)
+    own_folds = Folds.select(selection, folds, learners.outcome.id, seed)
+    plan: CrossPrediction = CrossPrediction(learners, own_folds, bool(in_sample), executor)
     added = ["fold", *["sample"] * plan.in_sample, *named]
     chosen = list(named) if isinstance(formulas, Mapping) else []
     _check_names(added, frame.collect_schema(), folds, chosen)
@@ -109,7 +113,9 @@ def cross_predict(
     )
 
 
-def _extend_lazily(frame: pl.LazyFrame, selection: Selection, plan: CrossPlan) -> pl.LazyFrame:
+def _extend_lazily(
+    frame: pl.LazyFrame, selection: Selection, plan: CrossPrediction
+) -> pl.LazyFrame:
     """As an expression, the plan lets polars read only the columns that a query uses."""
     added = selection.run(frame, plan.compute, plan.schema).collect_schema()
     spare = "_" * (1 + max(map(len, [*frame.collect_schema(), *added])))
@@ -123,28 +129,13 @@ def _extend_lazily(frame: pl.LazyFrame, selection: Selection, plan: CrossPlan) -
     )
 
 
-def _named(formulas: Any, schema: pl.Schema) -> dict[str, str]:
-    if isinstance(formulas, str):
-        return {"risk": formulas}
-    if isinstance(formulas, Mapping):
-        pairs = list(formulas.items())
-    else:
-        pairs = [(formula, formula) for formula in listed(formulas)]
-    if not pairs or not all(isinstance(text, str) for pair in pairs for text in pair):
-        raise InputError(
-            "`formulas` must be a formula, a list of them, or a dict from names to formulas, "
-            f"got {formulas!r}."
-        )
-    if len(dict(pairs)) < len(pairs):
-        raise InputError("`formulas` holds the same formula twice.")
-    if isinstance(formulas, Mapping):
-        return dict(pairs)
-    return {f"~ {text}" if text in schema else text: text for _, text in pairs}
-
-
-def _one_time(given: Any, argument: str) -> GivenTimes | None:
-    reason = "as each formula gives one column. Call again with the same `seed` for another."
-    return None if given is None else GivenTimes.parse_one(given, argument, reason)
+def _named(given: GivenLearners, schema: pl.Schema) -> dict[str, OneLearner]:
+    named = named_learners(given, "formulas")
+    if isinstance(given, Mapping):
+        return named
+    if not isinstance(given, list | tuple):
+        return dict(zip(["risk"], named.values(), strict=True))
+    return {f"~ {x}" if x is name and x in schema else name: x for name, x in named.items()}
 
 
 def _check_names(
@@ -154,7 +145,7 @@ def _check_names(
     is_own_fold = isinstance(folds, str | pl.Expr) and column(folds).meta.eq(pl.col("fold"))
     for name in added:
         if added.count(name) > 1:
-            raise InputError(f"The result has a column {name!r}. Give the formula another name.")
+            raise InputError(f"The result has a column {name!r}. Give the learner another name.")
         if name in schema and name not in chosen and not (name == "fold" and is_own_fold):
             remedy = {
                 "fold": "Pass `folds='fold'` to use it, or rename it.",

@@ -46,6 +46,19 @@ class CauseSpecificCurve(ModelCurve, kind="cause_specific_incidence"):
         values.baseline, values.shifts, values.product_limit = self._steps
         return values
 
+    def between(
+        self, scores: Floats, stratum: Ints, start: Floats | None, end: Floats, tolerance: float
+    ) -> Floats:
+        """The incidence by `end` if event-free at `start`. `scores` holds causes by rows."""
+        counter, shifts, product_limit = self._steps
+        first = counter.bounds.take(stratum)
+        if start is not None:
+            first = np.fmax(first, counter.at(start, stratum, tolerance)).astype(first.dtype)
+        logs = np.ascontiguousarray((scores + shifts.take(stratum, axis=1)).T)
+        return np.asarray(
+            product_limit(logs, first, counter.at(end, stratum, tolerance)[None])[0, 0]
+        )
+
     @cached
     def _steps(self) -> _Steps:
         baselines = [each.baseline for each in (self._hazard, *self._competing)]

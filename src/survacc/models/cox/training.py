@@ -21,6 +21,8 @@ from survacc.models.cox.strata import Strata
 from survacc.models.linear_score import LinearScore
 from survacc.numerics.arrays import COMPETING
 
+_MERGE_CAUSES = "Give rare causes one code, as only the cause of interest must stay apart."
+
 
 @dataclass(frozen=True)
 class Training:
@@ -96,19 +98,23 @@ class Training:
 
     def _competing(self, selected: pl.DataFrame, cohort: Cohort) -> tuple[Hazard, ...]:
         """A model of each other cause that occurs."""
-        events = self.outcome.event.read(selected).gather(cohort.rows[cohort.status == COMPETING])
-        causes, hazards = events.unique().sort().to_list(), []
-        remedy = "Give rare causes one code, as only the cause of interest must stay apart."
-        if len(causes) >= MAX_CAUSES:
-            raise FitError(
-                f"There are {len(causes) + 1:,} causes, and the limit is {MAX_CAUSES}. {remedy}"
-            )
+        causes, hazards = other_causes(self.outcome, selected, cohort), []
         for cause in causes:
-            code: Any = cause if isinstance(cause, str) else int(cause)
-            outcome = replace(self.outcome, cause=code)
+            outcome = replace(self.outcome, cause=cause)
             try:
                 hazards.append(self._hazard(selected, outcome.read(selected))[0])
             except FitError as error:
-                merge = f" {remedy}" if len(causes) > 1 else ""
-                raise FitError(f"That of cause {code!r} failed. {error}{merge}") from None
+                merge = f" {_MERGE_CAUSES}" if len(causes) > 1 else ""
+                raise FitError(f"That of cause {cause!r} failed. {error}{merge}") from None
         return tuple(hazards)
+
+
+def other_causes(outcome: Outcome, selected: pl.DataFrame, cohort: Cohort) -> list[Any]:
+    """The codes of the competing events that occur."""
+    events = outcome.event.read(selected).gather(cohort.rows[cohort.status == COMPETING])
+    causes = events.unique().sort().to_list()
+    if len(causes) >= MAX_CAUSES:
+        raise FitError(
+            f"There are {len(causes) + 1:,} causes, and the limit is {MAX_CAUSES}. {_MERGE_CAUSES}"
+        )
+    return [cause if isinstance(cause, str) else int(cause) for cause in causes]

@@ -193,7 +193,6 @@ def test_a_failed_fit_names_its_fold(run):
         ("x1", {"executor": 4}, "`executor`"),
         ("x1", {"horizon": [0.1, 0.2]}, "one time"),
         ("x1", {"horizon": timedelta(1)}, "timedelta"),
-        ("x1", {"horizon": 0.4, "event": "status", "cause": 1}, "incidence"),
         ("x1", {"horizon": 0.4, "entry": "entry"}, "needs the `landmark`"),
         ("x1", {"in_sample": "no"}, "`in_sample`"),
         ("x1", {"landmark": 0.1}, "Pass `horizon=`"),

@@ -1,0 +1,1 @@
+"""Internal validation: learners are refitted on folds or resamples, and judged on other rows."""
