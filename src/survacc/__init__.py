@@ -25,6 +25,7 @@ from survacc.api.verbs.curve import curve
 from survacc.api.verbs.d_calibration import d_calibration
 from survacc.api.verbs.evaluate import evaluate
 from survacc.api.verbs.fine_gray import fine_gray
+from survacc.api.verbs.follow_up import follow_up
 from survacc.api.verbs.incident_auc import incident_auc
 from survacc.api.verbs.joint_model import joint_model
 from survacc.api.verbs.landmark import landmark
@@ -72,6 +73,7 @@ __all__ = [
     "d_calibration",
     "evaluate",
     "fine_gray",
+    "follow_up",
     "incident_auc",
     "joint_model",
     "kaplan_meier",

@@ -43,7 +43,7 @@ def call(verb, frame, options):
             ({"horizon": []}, "`horizon` must be a time"),
             ({"horizon": timedelta(days=1)}, "timedelta"),
             ({"landmark": float("nan")}, "`landmark` must be finite"),
-            ({"cause": 0}, "`cause` must be the positive"),
+            ({"cause": 0}, "`cause` must be the name or the positive"),
             ({"by": pl.col("site").alias("horizon")}, "alias"),
             ({"risk": INCIDENCE.lazy, "cause": 1, "landmark": 1}, "cannot be conditioned"),
         ),

@@ -78,3 +78,15 @@ def test_the_incident_auc_early_under_a_steeply_falling_hazard():
     truth = near.survacc.concordance(risk="x", horizon=0.07)["estimate"].item()
     found = replicates(200, 1000).survacc.incident_auc(**options, by="replicate")
     assert coverage(found, truth) >= 0.91
+
+
+@pytest.mark.parametrize("clusters", [3, 10])
+def test_a_cox_model_on_few_clusters(clusters):
+    cohorts = replicates(300, 150).partition_by("replicate")
+    found = pl.concat(
+        x.survacc.cox("x", id=pl.row_index() % clusters).coefficients for x in cohorts
+    )
+    assert coverage(found.with_columns(note=None), 1) >= 0.91
+    assert ((found["p_value"] < 0.05) == (found["conf_low"] > 0)).all()
+    alone = cohorts[0].survacc.cox("x", id=pl.lit(1)).coefficients
+    assert alone.select("std_error", "conf_low", "p_value").row(0) == (None,) * 3

@@ -164,7 +164,8 @@ def test_a_weight_is_so_many_copies(call):
     copies = frame[np.repeat(np.arange(len(frame)), frame["weight"])].drop("weight")
     # Among few times the spline learns its noise from the cases, and copies would seem to agree.
     assume(len(copies) and call.options["method"] != "smoothed")
-    plain = call.but(confidence=None)
+    assume("cause" not in call.options or 0 in copies["event"])  # or the copies draw a note
+    plain = call.but(confidence=None, censoring="independent")
     assert_same(plain.on(copies).result(), plain.result(frame), exclude=["n", "n_events"])
 
 

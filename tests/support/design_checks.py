@@ -425,6 +425,7 @@ def keywords_of(verb, method, study):
         "cross_predict": {"formulas": "p + other", "penalty": PENALTY, "folds": 2},
         "curve": {"times": [1]},
         "fine_gray": {"formula": "p + other", "penalty": PENALTY, "cause": 1},
+        "follow_up": {"start": "entry", "event": "event", "end": "time"},
         "landmark": {"at": LANDMARK, "id": "id", "visit": "visit"},
         "net_benefit": {"thresholds": [THRESHOLD]},
         "recalibrate": {"risk": "p", "horizon": HORIZON},

@@ -14,14 +14,20 @@ KEYWORDS = {
         "The predicted chance of no event in the window, or a survival curve. It takes the same "
         "forms as `risk`."
     ),
-    "horizon": "How long the window lasts. A list gives a window for each.",
+    "horizon": (
+        "How long the window lasts. A list gives a window for each. With Durations, a timedelta "
+        'or a text such as `"90d"`, `"6mo"` or `"5y"`, a year being 365.25 days.'
+    ),
     "landmark": (
         "When the window opens: one time, several, or in stacked landmark data a column. Only "
         "those still at risk then are scored."
     ),
     "time": "Follow-up time: numeric, or a Duration (then other times are timedeltas).",
     "event": "Whether follow-up ended in the event: Boolean or 0/1. With `cause`, the cause.",
-    "cause": "The cause of interest. `event` then holds 0 for censored and a number per cause.",
+    "cause": (
+        "The cause of interest. `event` then holds a number for each cause and 0 for censored, or "
+        'a name for each and `"censored"`.'
+    ),
     "entry": (
         "When a row comes under observation: it is in the risk sets after `entry`, up to and "
         "including `time`. With `id`, the rows are start-stop rows."
@@ -29,7 +35,11 @@ KEYWORDS = {
     "id": "The subject. Its rows form one cluster in standard errors and resamples.",
     "weight": (
         "The inverse chance of being sampled, or a Boolean. Weight 0 leaves a row out, and its "
-        "other values may then be null."
+        "other values may then be null. For a number of identical subjects, use `count`."
+    ),
+    "count": (
+        "How many identical subjects a row stands for, as in a tally. The result is that of the "
+        "rows written out, and resamples draw subjects."
     ),
     "by": "Columns to group by. Each group is treated as if it had been passed alone.",
     "strata": (

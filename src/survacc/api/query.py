@@ -110,7 +110,11 @@ class Query:
         for each in predictions:
             if isinstance(curve := each.source, ExpressionValues) and not each.is_survival:
                 suspicions.check_starts_as_risk(curve, cohort, timing.lengths.max())
-        notes = [] if given.cause is None else suspicions.of_status(cohort)
+        notes = (
+            []
+            if given.cause is None or isinstance(given.cause, str)
+            else suspicions.of_status(cohort)
+        )
         if given.entry is not None and given.id is None and len(cohort):
             notes += suspicions.of_entries(cohort, changes_estimate=timing.has_landmark)
         return notes + suspicions.of_stacking(cohort, frame, self._stacking)

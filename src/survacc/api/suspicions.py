@@ -26,7 +26,9 @@ _NEVER_CENSORED = Note(
 
 def of_status(cohort: Cohort) -> list[Note]:
     """With `cause`, R's coding of 1 for censored reads as a competing event."""
-    return [_NEVER_CENSORED] if len(cohort) >= _FEWEST and cohort.status.max() == COMPETING else []
+    return (
+        [_NEVER_CENSORED] if cohort.n.sum() >= _FEWEST and cohort.status.max() == COMPETING else []
+    )
 
 
 def of_entries(cohort: Cohort, changes_estimate: bool) -> list[Note]:

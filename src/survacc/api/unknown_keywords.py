@@ -27,6 +27,7 @@ _REASONS: list[tuple[Collection[str] | None, str, str]] = [
             "at_risk",
             "case_cohort_weight",
             "curve",
+            "follow_up",
             "landmark",
             "plot",
             "published",
@@ -35,6 +36,7 @@ _REASONS: list[tuple[Collection[str] | None, str, str]] = [
         "weight by landmark entry id strata cause censoring",
         "that has no bearing on its result. Pass it to the verb that estimates.",
     ),
+    (["pairs"], "count", "it lists pairs of rows. Write the rows out, or sum them with `auc`."),
     (["risk_set_size"], "id cause", "that has no bearing on who is at risk."),
     (["joint_model"], "landmark", "one fit serves every landmark. Pass it to `predict`."),
     (

@@ -6,6 +6,7 @@ from typing import NoReturn
 import numpy as np
 import polars as pl
 
+from survacc.data.columns import quoted
 from survacc.data.selection import MAX_ROWS
 from survacc.data.times import TICKS_PER_SECOND
 from survacc.errors import InputError, RowError
@@ -24,6 +25,7 @@ from survacc.numerics.sums import extremes, has_nan
 # Of groups times windows times the points that were asked for. A row takes about 200 bytes.
 MAX_POINTS = 100_000_000
 _CENSORED = np.array(CENSORED, np.int8)
+CENSORED_LABEL = "censored"
 FILL_OR_FILTER = "Fill them in, or filter those rows out."
 # How far a probability may stray by round-off, as in a sum of single-precision masses.
 ROUND_OFF = 1e-5
@@ -198,22 +200,28 @@ def read_flags(series: pl.Series, label: str, remedy: str) -> Bools:
 
 
 def check_cause(cause: object) -> None:
-    if cause is not None and (not isinstance(cause, Integral) or not 1 <= int(cause) < 2**53):
+    is_number = isinstance(cause, Integral) and 1 <= int(cause) < 2**53
+    if not (cause is None or is_number or (isinstance(cause, str) and cause != CENSORED_LABEL)):
         raise InputError(
-            f"`cause` must be the positive whole number that `event` holds for it, got "
-            f"{cause!r}. Code censoring as 0 and number the causes from 1."
+            f"`cause` must be the name or the positive whole number that `event` holds for it, got "
+            f"{cause!r}. Label censoring {CENSORED_LABEL!r}, or code it as 0."
         )
 
 
-def read_status(series: pl.Series, label: str, cause: int | None = None) -> Ints:
-    """Each row's status code (int8), from 0/1 or, with `cause`, from numbered causes."""
+def read_status(series: pl.Series, label: str, cause: int | str | None = None) -> Ints:
+    """Each row's status code (int8), from 0/1 or, with `cause`, from named or numbered causes."""
+    if isinstance(cause, str):
+        series, cause = _numbered(series, label, cause), 1
     if cause is None:
         remedy = (
             "Say which value is the event, as in `event=pl.col(...) == value` (2, in R's 1/2 "
-            "coding); for competing risks, code censoring as 0 and pass `cause=`."
+            "coding); for competing risks, pass `cause=`, with censoring as 0 or 'censored'."
         )
         return (~read_flags(series, label, remedy)).view(np.int8) * _CENSORED
-    remedy = "With `cause`, code censoring as 0 and each cause as a positive whole number."
+    remedy = (
+        "With a number as `cause`, code censoring as 0 and each cause as a positive whole number. "
+        "For labels, pass the cause's name."
+    )
     codes = _status_codes(series, label, remedy)
     wrong = codes < 0
     if codes.dtype.kind == "f":
@@ -224,6 +232,32 @@ def read_status(series: pl.Series, label: str, cause: int | None = None) -> Ints
     status += (codes == 0).view(np.int8) * np.int8(CENSORED - COMPETING)
     status += (codes == cause).view(np.int8) * np.int8(CASE - COMPETING)
     return status
+
+
+def _numbered(series: pl.Series, label: str, cause: str) -> pl.Series:
+    """Labels as 0 for censored, 1 for the cause and 2 for any other."""
+    if series.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        raise InputError(
+            f"{label} has type {series.dtype}, and `cause` is the name {cause!r}. Pass the cause's "
+            "number, or a column of labels."
+        )
+    check_no_nulls(series, label)
+    is_enum = isinstance(series.dtype, pl.Enum)
+    labels = (
+        series.dtype.categories if isinstance(series.dtype, pl.Enum) else series.unique()
+    ).to_list()
+    others = [x for x in labels if x != CENSORED_LABEL and x.strip().lower() == CENSORED_LABEL]
+    if len(series) and (others or not {cause, CENSORED_LABEL} <= set(labels)):
+        remedy = (
+            "" if is_enum else " If one of them does not occur, cast it to a `pl.Enum` that has it."
+        )
+        raise InputError(
+            f"{label} needs the labels {cause!r} and, in this one spelling, {CENSORED_LABEL!r}. It "
+            f"has {quoted(sorted(labels))}. Rename them with `.replace(...)`.{remedy}"
+        )
+    if series.is_empty():
+        return series.to_physical().cast(pl.Int8)
+    return (series != CENSORED_LABEL).cast(pl.Int8) * 2 - (series == cause).cast(pl.Int8)
 
 
 def _status_codes(series: pl.Series, label: str, remedy: str) -> np.ndarray:

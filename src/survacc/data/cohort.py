@@ -82,6 +82,14 @@ class Cohort:
             return False
         return once.count is not None or int(np.count_nonzero(once.has_subject)) < len(once)
 
+    @property
+    def is_clustered(self) -> Bools:
+        """Per group, whether any `id` has more than one unbroken run of rows."""
+        if self.subject is None:
+            return np.zeros(self.n_groups, np.bool_)
+        runs = self.sum(self.status != CONTINUED) if self.count is None else self.n
+        return np.asarray(runs > self.n_subjects)
+
     @cached
     def compact_weight(self) -> np.ndarray:
         """`weight`, or without one a uint8 1 for each row, which the tree counts faster."""

@@ -31,7 +31,7 @@ class Outcome:
 
     time: Field
     event: Field
-    cause: int | None
+    cause: int | str | None
     entry: Field | None
     id: Field | None
     weight: Field | None
@@ -46,7 +46,7 @@ class Outcome:
         selection: Selection,
         time: Column,
         event: Column,
-        cause: int | None = None,
+        cause: int | str | None = None,
         entry: Column | None = None,
         id: Column | None = None,
         weight: Column | None = None,

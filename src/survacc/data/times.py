@@ -1,10 +1,12 @@
 """Times as floats. Durations count in seconds, and go back to being Durations in results."""
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
+from fractions import Fraction
 from numbers import Real
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -15,7 +17,7 @@ from survacc.data.columns import Column, column
 from survacc.errors import InputError
 from survacc.numerics.arrays import Floats
 
-Time: TypeAlias = float | timedelta
+Time: TypeAlias = float | timedelta | str
 Times: TypeAlias = Time | Iterable[Time]
 Numbers: TypeAlias = float | Iterable[float]
 
@@ -28,6 +30,9 @@ _ROUND_OFF: dict[type, float] = {
 }
 # Exact types still meet the sum of a landmark and a horizon, which is a float.
 _EXACT = 1e-15
+# A year is 365.25 days, and a month a twelfth of it. "m" could mean either of two units.
+_SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 604800, "mo": 2629800, "y": 31557600}
+_SPAN = rf"([0-9]{{1,15}}(?:\.[0-9]+)?) ?({'|'.join(_SECONDS)})"
 
 
 def round_off(dtype: pl.DataType) -> float:
@@ -80,12 +85,12 @@ class TimeAxis(NamedTuple):
         if self.is_duration and not given.axis.is_duration:
             raise InputError(
                 f"{label} is a Duration, so the number given as `{given.argument}` has no unit. "
-                "Pass a datetime.timedelta."
+                "Pass a datetime.timedelta, or a text such as '90d', '6mo' or '5y'."
             )
         if given.axis.is_duration and not self.is_duration:
             raise InputError(
-                f"{label} holds plain numbers, but `{given.argument}` is a timedelta. "
-                "Pass a number in that column's unit."
+                f"{label} holds plain numbers, but `{given.argument}` is a timedelta or has a "
+                "unit. Pass a number in that column's unit."
             )
         coarser = given.axis.tolerance
         return self if coarser <= self.tolerance else TimeAxis(coarser, self.unit)
@@ -119,7 +124,7 @@ class GivenTimes:
         if values is None or not len(values):
             raise InputError(
                 f"`{argument}` must be a time or a list of times (all numbers, or all timedelta), "
-                f"got {given!r}."
+                f"got {given!r}. Durations may also be written as '90d', in {', '.join(_SECONDS)}."
             )
         if not 0 <= values.min() <= values.max() < math.inf:
             raise InputError(f"`{argument}` must be finite and not negative, got {given!r}.")
@@ -200,7 +205,15 @@ def _as_decimals(items: Any, values: Floats) -> Floats | None:
     return values.astype(np.float32).astype(str).astype(np.float64)
 
 
+def is_span(text: str) -> bool:
+    """Whether it is a length of time, such as "1y6mo"."""
+    return re.fullmatch(f"(?:{_SPAN})+", text) is not None
+
+
 def _nanoseconds(time: Any) -> int | None:
+    if isinstance(time, str) and is_span(time):
+        parts = re.findall(_SPAN, time)
+        return round(sum(Fraction(number) * _SECONDS[unit] for number, unit in parts) * 10**9)
     if isinstance(time, np.timedelta64) and not np.isnat(time):
         if np.datetime_data(time.dtype)[0] == "ns":
             return int(time.astype(np.int64))

@@ -11,7 +11,7 @@ from survacc.data.columns import Column
 from survacc.data.groups import Groups
 from survacc.data.outcome import Outcome
 from survacc.data.selection import Field, Selection
-from survacc.data.times import GivenTimes, TimeAxis, Times, round_off
+from survacc.data.times import GivenTimes, TimeAxis, Times, is_span, round_off
 from survacc.numerics.arrays import Floats, Ints
 
 _NO_END = np.array([np.inf])
@@ -30,7 +30,11 @@ class Timing:
         cls, selection: Selection, landmark: Times | Column | None, horizon: Times | None
     ) -> "Timing":
         horizons = None if horizon is None else GivenTimes.parse(horizon, "horizon")
-        if landmark is not None and isinstance(landmark, str | pl.Expr):
+        # A column's name comes first, and inside an expression no names are known.
+        is_time = isinstance(landmark, str) and is_span(landmark) and selection.source is not None
+        if isinstance(landmark, str | pl.Expr) and not (
+            is_time and landmark not in selection.names
+        ):
             return cls(None, selection.add(landmark, "landmark"), horizons)
         landmarks = None if landmark is None else GivenTimes.parse(landmark, "landmark")
         return cls(landmarks, None, horizons)

@@ -101,6 +101,8 @@ class Bootstrap:
                 if not sample.has_curves:
                     break
         yield cohort.weight
+        if cohort.count is not None:
+            yield cohort.count
         for values in (last[0].event_free, last[0].censoring.contents):
             if values is not None:
                 yield values[len(values) - len(cohort) :]
@@ -120,8 +122,8 @@ class _Replicate:
     seed: int
 
     def __call__(self, number: int) -> Floats:
-        kept, weight = self.units.draw(np.random.default_rng([self.seed, number]), self.cohort)
-        once, metric, values = self.cohort.take(kept, weight), copy(self.metric), []
+        kept, once = self.units.draw([self.seed, number], self.cohort)
+        metric, values = copy(self.metric), []
         taken: dict[int, tuple[Scores, Scores]] = {}
         with np.errstate(all="ignore"):
             for block in self.blocks:

@@ -41,7 +41,7 @@ class Arguments:
     landmark: Times | Column | None = None
     time: Column = "time"
     event: Column = "event"
-    cause: int | None = None
+    cause: int | str | None = None
     entry: Column | None = None
     id: Column | None = None
     weight: Column | None = None

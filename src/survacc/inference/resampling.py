@@ -1,6 +1,6 @@
 """A bootstrap resample, as the rows that were drawn and their new weights."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -41,15 +41,29 @@ class Units(NamedTuple):
         unit[order] = np.arange(len(order))
         return cls(unit, cohort.group_bounds)
 
-    def draw(self, rng: np.random.Generator, cohort: Cohort) -> tuple[Ints, Floats]:
-        """As many units from each group as it has."""
+    def draw(self, seed: Sequence[int], cohort: Cohort) -> tuple[Ints, Cohort]:
+        """As many units from each group as it has: their positions, and their cohort."""
+        if cohort.count is not None and cohort.subject is None:
+            return self._draw_from_tally(seed, cohort, cohort.count)
         # Every group draws from the start of one stream, as it would if it were passed alone.
-        uniforms = rng.random(np.diff(self.bounds).max())
+        uniforms = np.random.default_rng(seed).random(np.diff(self.bounds).max())
         kept, drawn = np.empty(len(cohort), np.int64), np.empty(len(cohort))
         # A byte per unit stays in the cache. The chance of 256 copies is below 1e-500.
         copies = np.zeros(self.bounds[-1], np.uint8)
         count = _draw(uniforms, self.bounds, self.of_row, cohort.weight, copies, kept, drawn)
-        return kept[:count], drawn[:count]
+        return kept[:count], cohort.take(kept[:count], drawn[:count])
+
+    def _draw_from_tally(
+        self, seed: Sequence[int], cohort: Cohort, count: Floats
+    ) -> tuple[Ints, Cohort]:
+        copies = np.empty(len(cohort))
+        copies[self.of_row] = count
+        for own in np.split(copies, self.bounds[1:-1]):
+            if len(own):
+                own[:] = np.random.default_rng(seed).multinomial(int(own.sum()), own / own.sum())
+        kept = np.flatnonzero(copies := copies[self.of_row])
+        resample = cohort.take(kept, (cohort.weight / count * copies)[kept])
+        return kept, resample.changed(count=copies[kept])
 
 
 @kernel

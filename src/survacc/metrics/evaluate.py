@@ -51,7 +51,7 @@ class Evaluate(Metric):
         def concordance(method: str) -> list[Estimate]:
             metric = HarrellUno(method)
             [found] = metric.estimate(window, scores, influence)
-            if metric.uses_censoring and not window.has_kaplan_meier:
+            if metric.uses_censoring and window.censoring.for_pairs is None:
                 found.undefined = [_NO_UNO]
             found.needs_follow_up = found.uses_censoring = metric.uses_censoring
             found.support = metric.support(window)

@@ -22,6 +22,7 @@ def auc_components(
     entry: Column | None = None,
     id: Column | None = None,
     weight: Column | None = None,
+    count: Column | None = None,
     by: Columns | None = None,
     survival_after_censoring: AfterCensoring | None = None,
 ) -> Frame:

@@ -22,7 +22,7 @@ def case_cohort_weight(
     *,
     event: Column = "event",
     fraction: float | Column | None = None,
-    cause: int | None = None,
+    cause: int | str | None = None,
     id: Column | None = None,
 ) -> pl.Expr:
     """Weights with which a subcohort and all the cases stand for the whole cohort, for `weight=`.
@@ -80,7 +80,7 @@ class _Sample:
     subcohort: Field
     event: Field
     fraction: float | Field | None
-    cause: int | None
+    cause: int | str | None
     id: Field | None
 
     def weights(self, rows: pl.DataFrame, strata: Groups) -> Floats:

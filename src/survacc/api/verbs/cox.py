@@ -18,7 +18,7 @@ def cox(
     *,
     time: Column = "time",
     event: Column = "event",
-    cause: int | None = None,
+    cause: int | str | None = None,
     entry: Column | None = None,
     id: Column | None = None,
     weight: Column | None = None,
@@ -43,8 +43,6 @@ def cox(
         The subject. Standard errors are robust, with a subject's rows as one cluster.
     weight
         Sampling weight; standard errors are robust. A row of weight 0 is ignored.
-    count
-        How many identical subjects the row stands for. The fit is that of the rows written out.
     strata
         Columns whose combinations each have their own baseline hazard. On stacked landmark data,
         `strata="landmark", id=...` gives a landmark Cox model.

@@ -29,7 +29,7 @@ def cross_predict(
     in_sample: bool = False,
     time: Column = "time",
     event: Column = "event",
-    cause: int | None = None,
+    cause: int | str | None = None,
     entry: Column | None = None,
     id: Column | None = None,
     weight: Column | None = None,

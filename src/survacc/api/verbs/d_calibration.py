@@ -24,6 +24,7 @@ def d_calibration(
     entry: Column | None = None,
     id: Column | None = None,
     weight: Column | None = None,
+    count: Column | None = None,
     by: Columns | None = None,
     confidence: float | None = 0.95,
     reference: str | None = None,

@@ -18,7 +18,7 @@ def fine_gray(
     frame: pl.DataFrame | pl.LazyFrame,
     formula: str,
     *,
-    cause: int | None = None,
+    cause: int | str | None = None,
     time: Column = "time",
     event: Column = "event",
     id: Column | None = None,
@@ -38,8 +38,6 @@ def fine_gray(
     ----------
     formula
         The covariates, as for `cox`.
-    count
-        How many identical subjects the row stands for. The fit is that of the rows written out.
     strata
         Columns whose combinations each have their own baseline and their own censoring curve.
     penalty

@@ -26,7 +26,7 @@ def recalibrate(
     landmark: Time | None = None,
     time: Column = "time",
     event: Column = "event",
-    cause: int | None = None,
+    cause: int | str | None = None,
     entry: Column | None = None,
     id: Column | None = None,
     weight: Column | None = None,
@@ -50,8 +50,6 @@ def recalibrate(
         both, and so also mends risks that are too extreme or too alike.
     id
         With `entry`, the subject whose start-stop rows these are.
-    count
-        How many identical subjects the row stands for.
     {shared}
 
     Raises

@@ -16,7 +16,7 @@ from survacc.inference.intervals import (
     wilson_interval,
 )
 from survacc.metrics.life_table.kaplan_meier import KaplanMeier
-from survacc.numerics.arrays import CONTINUED, Floats, Ints
+from survacc.numerics.arrays import Floats, Ints
 from survacc.numerics.sums import sums_between
 
 _SURVIVAL = ("survival", "std_error", "conf_low", "conf_high")
@@ -38,10 +38,11 @@ def risk_sets(
     at: Times | None = None,
     time: Column = "time",
     event: Column = "event",
-    cause: int | None = None,
+    cause: int | str | None = None,
     entry: Column | None = None,
     id: Column | None = None,
     weight: Column | None = None,
+    count: Column | None = None,
     by: Columns | None = None,
     confidence: float | None = 0.95,
 ) -> Frame:
@@ -75,7 +76,7 @@ def risk_sets(
     """
     check_confidence(confidence)
     selection = Selection(frame)
-    outcome = Outcome.select(selection, time, event, cause, entry, id, weight)
+    outcome = Outcome.select(selection, time, event, cause, entry, id, weight, count=count)
     has_cause = cause is not None
 
     def read(curves: KaplanMeier, at: Floats | None) -> dict[str, Floats]:
@@ -100,10 +101,8 @@ def risk_sets(
             )
             critical: Floats | float = normal_quantile(confidence)
             if cohort.has_clusters:
-                # A subject's start-stop rows are no cluster.
-                is_single = cohort.sum(cohort.status != CONTINUED) == cohort.n_subjects
                 few = critical_value(confidence, cohort.effective())
-                critical = np.where(is_single, critical, few).repeat(sizes)
+                critical = np.where(cohort.is_clustered, few, critical).repeat(sizes)
             for value, error, low, high in (_SURVIVAL, _INCIDENCE)[: 1 + has_cause]:
                 numbers[low], numbers[high] = _interval(
                     numbers[value], critical * numbers[error], trials, confidence

@@ -78,7 +78,11 @@ def at_risk(time: Column, t: Time | Column, *, entry: Column | None = None) -> p
 
 @documented
 def risk_set_size(
-    time: Column, *, entry: Column | None = None, weight: Column | None = None
+    time: Column,
+    *,
+    entry: Column | None = None,
+    weight: Column | None = None,
+    count: Column | None = None,
 ) -> pl.Expr:
     """How many are at risk at each row's own time, itself included: a sum of weights.
 
@@ -95,7 +99,9 @@ def risk_set_size(
     [3.0, 4.0, 3.0, 1.0]
     """
     selection = Selection(None)
-    outcome = Outcome.select(selection, time, pl.lit(False), entry=entry, weight=weight)
+    outcome = Outcome.select(
+        selection, time, pl.lit(False), entry=entry, weight=weight, count=count
+    )
 
     def compute(rows: pl.DataFrame, groups: Groups) -> Floats:
         curves = KaplanMeier.of(outcome.read(rows, groups))
@@ -112,6 +118,7 @@ def kaplan_meier(
     entry: Column | None = None,
     id: Column | None = None,
     weight: Column | None = None,
+    count: Column | None = None,
 ) -> pl.Expr:
     """The Kaplan-Meier chance of being event-free just after each row's own time.
 
@@ -128,7 +135,7 @@ def kaplan_meier(
     [0.75, 0.75, 0.375, 0.375]
     """
     selection = Selection(None)
-    outcome = Outcome.select(selection, time, event, entry=entry, id=id, weight=weight)
+    outcome = Outcome.select(selection, time, event, entry=entry, id=id, weight=weight, count=count)
     outcome.check_id_joins_rows()
 
     def compute(rows: pl.DataFrame, groups: Groups) -> Floats:
@@ -145,10 +152,11 @@ def censoring_weight(
     horizon: Time | None = None,
     landmark: Time | Column | None = None,
     event: Column = "event",
-    cause: int | None = None,
+    cause: int | str | None = None,
     entry: Column | None = None,
     id: Column | None = None,
     weight: Column | None = None,
+    count: Column | None = None,
 ) -> pl.Expr:
     """Each row's inverse probability of censoring weight, as `auc` and `prediction_error` use it.
 
@@ -179,7 +187,7 @@ def censoring_weight(
             "window starts."
         )
     selection = Selection(None)
-    outcome = Outcome.select(selection, time, event, cause, entry, id, weight)
+    outcome = Outcome.select(selection, time, event, cause, entry, id, weight, count=count)
     timing = Timing.select(selection, landmark, horizon)
     if timing.stacked is None:
         outcome.check_id_joins_rows()

@@ -25,6 +25,7 @@ def smooth_survival(
     entry: Column | None = None,
     id: Column | None = None,
     weight: Column | None = None,
+    count: Column | None = None,
     by: Columns | None = None,
 ) -> Frame:
     """The survival curve and the density of the event time, from a spline through Kaplan-Meier.
@@ -58,7 +59,7 @@ def smooth_survival(
     (25.0, 0.75, 0.01)
     """
     smoother, selection = SurvivalSmoother(shape, knots), Selection(frame)
-    outcome = Outcome.select(selection, time, event, entry=entry, id=id, weight=weight)
+    outcome = Outcome.select(selection, time, event, entry=entry, id=id, weight=weight, count=count)
     outcome.check_id_joins_rows()
 
     def read(curves: KaplanMeier, at: Floats | None) -> dict[str, Floats]:

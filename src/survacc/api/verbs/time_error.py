@@ -25,6 +25,7 @@ def time_error(
     entry: Column | None = None,
     id: Column | None = None,
     weight: Column | None = None,
+    count: Column | None = None,
     by: Columns | None = None,
     censoring: CensoringChoice | None = None,
     confidence: float | None = 0.95,

@@ -27,7 +27,7 @@ def validate(
     landmark: Times | Column | None = None,
     time: Column = "time",
     event: Column = "event",
-    cause: int | None = None,
+    cause: int | str | None = None,
     entry: Column | None = None,
     id: Column | None = None,
     weight: Column | None = None,

@@ -1,6 +1,6 @@
 """The weighted share of all pairs (case i, control j) of a stratum in which i has the higher rank.
 
-A tie earns half, and no row is paired with itself. Time plays no part, so a histogram of the
+A tie earns half, and no subject is paired with itself. Time plays no part, so a histogram of the
 controls over the ranks is enough.
 """
 
@@ -24,18 +24,38 @@ def share_of_all_pairs(
     if by_row:
         derivative = np.empty(len(cohort))
     histograms = np.empty((1 + by_row, n_ranks + 1))
-    _sweep(weighting.masses, scores.ranks_once, cohort.once.bounds, histograms, sums, derivative)
+    # Only a row that is part case and part control has pairs within it.
+    copies = (
+        cohort.once.count
+        if cohort.once.count is not None and len(weighting.masses[-1])
+        else NO_FLOATS
+    )
+    _sweep(
+        weighting.masses,
+        copies,
+        scores.ranks_once,
+        cohort.once.bounds,
+        histograms,
+        sums,
+        derivative,
+    )
     earned, possible = cohort.pooled(sums[0]), cohort.pooled(sums[1])
     share = earned / possible
     if by_row:
         pooled = cohort.per_stratum(share), cohort.per_stratum(possible)
-        _to_derivatives(weighting.masses, sums[2], sums[3], *pooled, derivative)
+        _to_derivatives(weighting.masses, copies, sums[2], sums[3], *pooled, derivative)
     return share, possible, derivative
 
 
 @kernel
 def _sweep(
-    masses: Masses, ranks: Ints, once: Ints, histograms: Floats, sums: Floats, earned: Floats
+    masses: Masses,
+    copies: Floats,
+    ranks: Ints,
+    once: Ints,
+    histograms: Floats,
+    sums: Floats,
+    earned: Floats,
 ) -> None:
     """Per stratum, in `sums`: what pairs earn, and the weight of pairs, cases and controls.
 
@@ -55,7 +75,11 @@ def _sweep(
             for k in span(0, count):
                 share[k] *= mass[k]
                 mass[k] -= share[k]
-            with_itself += dot(mass, share, 0, inside)
+            if len(copies):
+                for k in range(count):
+                    with_itself += mass[k] * share[k] / copies[(first + k) % len(copies)]
+            else:
+                with_itself += dot(mass, share, 0, inside)
             _tally(own, at, count, mass, controls, is_far)
             if len(earned):
                 _tally(own, at, inside, share, cases, is_far)
@@ -77,7 +101,10 @@ def _sweep(
                 total, n_cases = total + as_case, n_cases + case
                 if len(earned):
                     above = cases[size] - (cases[rank] + cases[rank + np.uint64(1)]) / 2
-                    earned[np.uint64(first) + k] = as_case / 2 + (mass[k] - case) * (above - case)
+                    alone = (
+                        case / copies[(first + np.int64(k)) % len(copies)] if len(copies) else case
+                    )
+                    earned[np.uint64(first) + k] = as_case / 2 + (mass[k] - case) * (above - alone)
         pairs = n_cases * controls[size] - with_itself
         # A lone row that is part case and part control leaves round-off, and no pair.
         sums[0, g], sums[1, g] = (total - with_itself) / 2, pairs * (pairs > 1e-14 * with_itself)
@@ -86,7 +113,13 @@ def _sweep(
 
 @kernel
 def _to_derivatives(
-    masses: Masses, cases: Floats, controls: Floats, auc: Floats, possible: Floats, earned: Floats
+    masses: Masses,
+    copies: Floats,
+    cases: Floats,
+    controls: Floats,
+    auc: Floats,
+    possible: Floats,
+    earned: Floats,
 ) -> None:
     bounds, mass, share = masses[0], np.empty(CHUNK), np.empty(CHUNK)
     for g in range(len(bounds) - 1):
@@ -96,7 +129,8 @@ def _to_derivatives(
             fill(masses, g, first, first + len(out), mass, share)
             for k in range(len(out)):
                 case = mass[k] * share[k]
-                pairs = case * n_controls + (mass[k] - case) * (n_cases - 2 * case)
+                alone = case / copies[(first + k) % len(copies)] if len(copies) else case
+                pairs = case * n_controls + (mass[k] - case) * (n_cases - 2 * alone)
                 out[k] = (out[k] - level * pairs) * scale
 
 

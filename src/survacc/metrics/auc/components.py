@@ -16,9 +16,8 @@ from survacc.inference.metric import Metric
 from survacc.inference.table import ESTIMATE
 from survacc.metrics.auc.all_pairs import share_of_all_pairs
 from survacc.metrics.auc.estimate import AUC, Auc
-from survacc.metrics.auc.pair_list import PairList
 from survacc.metrics.pairs.ordered import OrderedPairs
-from survacc.numerics.arrays import Floats, Ints
+from survacc.numerics.arrays import Floats
 from survacc.numerics.statistic import Statistic
 
 Method: TypeAlias = Literal["model", "imputed"]
@@ -48,18 +47,23 @@ class AucComponents(Metric):
         cohort, weighting = window.cohort, window.weighting
         [whole] = estimates_of(Auc(self.method), window, scores, False, window.horizon)
         is_defined, sides = ~whole.is_undefined, (~window.is_lost, window.is_lost)
-        sums = [
-            self._earned_and_possible(window, scores, weighting.cases * i, weighting.controls * j)
-            for j in sides
-            for i in sides
-        ]
-        earned, possible = np.where(is_defined[:, None], np.stack(sums, axis=-1), np.nan)
+
+        def by_kind(cases: Floats, controls: Floats) -> Floats:
+            sums = [
+                self._earned_and_possible(window, scores, cases * i, controls * j)
+                for j in sides
+                for i in sides
+            ]
+            return np.where(is_defined[:, None], np.stack(sums, axis=-1), np.nan)
+
+        earned, possible = by_kind(weighting.cases, weighting.controls)
         contribution = (earned / possible.sum(axis=1, keepdims=True)).ravel()
         group = np.arange(cohort.n_groups).repeat(_KINDS)
-        counts = _counts(window, PairList(window, self.method, is_defined))
+        each = np.ones(len(cohort)) if cohort.count is None else cohort.count
+        _, counts = by_kind(each * window.is_inside, each * ~window.is_case)
         columns = {
             "kind": np.tile(np.arange(1.0, _KINDS + 1), cohort.n_groups),
-            "n_pairs": np.where(is_defined[:, None], counts, np.nan).ravel(),
+            "n_pairs": counts.round().ravel(),
             "pair_weight": possible.ravel(),
             "auc": (earned / possible).clip(0, 1).ravel(),
             "contribution": contribution,
@@ -79,13 +83,3 @@ class AucComponents(Metric):
         weighting = Weighting.of_shares(window.cohort, mass, np.where(mass > 0, first / mass, 0.0))
         share, possible, _ = share_of_all_pairs(weighting, scores, by_row=False)
         return np.stack([np.where(possible > 0, share * possible, 0.0), possible])
-
-
-def _counts(window: Window, listed: PairList) -> Ints:
-    """Pairs per group and kind. Each possible case meets all of its group's observed controls."""
-    controls = (window.cohort.bounds[1:] - window.stops)[listed.group]
-    slots = _KINDS * listed.group + window.is_lost[listed.firsts]
-    counts = np.zeros(_KINDS * window.cohort.n_groups, np.int64)
-    np.add.at(counts, slots, controls)
-    np.add.at(counts, slots + 2, listed.counts - controls)
-    return counts.reshape(-1, _KINDS)

@@ -69,6 +69,10 @@ class GonenHeller(Concordance):
 
         sides = ["lower", "higher"] if influence else ["lower"]
         (excess, partners), *higher = task_map(against, sides, rows=len(cohort))
+        if cohort.count is not None:  # a row's own subjects are pairs too
+            within = weight * (1 - 1 / take(cohort.count, order)) / 2
+            for each in (partners, *(found[1] for found in higher)):
+                each += within
         possible = sums_between(weight * partners, cohort.group_bounds)
         over_half, by_row = sums_between(weight * excess, cohort.group_bounds) / possible, None
         if influence:

@@ -85,12 +85,15 @@ class KaplanMeier:
         subject = cohort.subject
         if subject is None:
             subject = np.arange(len(entry.rows), dtype=np.int32)
-        entering: list[np.ndarray] = [cohort.weight, subject]
+        # Each of a row's c subjects has a c-th of its influence, and those add up as squares.
+        is_tally = cohort.count is not None and not cohort.has_clusters
+        weight = cohort.weight / np.sqrt(np.asarray(cohort.count)) if is_tally else cohort.weight
+        entering: list[np.ndarray] = [weight, subject]
         if cohort.entry is not None:
             entering = [take(values, entry.rows) for values in entering]
         stored = np.zeros(3 * (int(subject.max(initial=-1)) + 1))
         errors = np.empty((2, len(self.time)))
-        rows = cohort.time, cohort.status, cohort.weight, subject
+        rows = cohort.time, cohort.status, weight, subject
         entries = entry.positions, entering[0], entering[1]
         steps = self.at_risk, self.cases, self.competing, self.survival
         standard_errors(cohort.bounds, self.bounds, *rows, *entries, *steps, stored, errors)

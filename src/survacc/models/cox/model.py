@@ -1,6 +1,6 @@
 """Fitted Cox and Fine-Gray models."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
@@ -36,6 +36,8 @@ class _Regression(Stored):
     n_events: int
     log_likelihood: float
     null_log_likelihood: float
+    # Their effective number, if so few that intervals and tests must allow for it.
+    few_clusters: float | None = field(default=None, kw_only=True)
     _title: ClassVar[str]
 
     @property
@@ -45,8 +47,11 @@ class _Regression(Stored):
     @property
     def coefficients(self) -> pl.DataFrame:
         """`term, estimate, conf_low, conf_high, std_error, p_value` for the log hazard ratios, then
-        `hazard_ratio, hazard_ratio_low, hazard_ratio_high`. Intervals and tests are Wald's."""
-        logs = wald_columns(self._linear.estimates, self.covariance, self.confidence)
+        `hazard_ratio, hazard_ratio_low, hazard_ratio_high`. Intervals and tests are Wald's, and
+        with fewer than 30 clusters use Student's t."""
+        logs = wald_columns(
+            self._linear.estimates, self.covariance, self.confidence, self.few_clusters
+        )
         # polars prints the first four columns and the last four.
         order = "estimate", "conf_low", "conf_high", "std_error", "p_value"
         columns = {name: logs[name] for name in order}
@@ -74,7 +79,8 @@ class _Regression(Stored):
 
     @classmethod
     def _from_content(cls, content: Content) -> Self:
-        facts = {field.name: content[field.name] for field in fields(_Regression)[1:]}
+        content = {"few_clusters": None} | content
+        facts = {each.name: content[each.name] for each in fields(_Regression)[1:]}
         return cls(Hazard.from_content(content), **facts)
 
     if not TYPE_CHECKING:  # a type checker would take every name as known

@@ -1,5 +1,6 @@
 """From the selected columns to a Cox or a Fine-Gray model."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -22,6 +23,7 @@ from survacc.models.linear_score import LinearScore
 from survacc.numerics.arrays import COMPETING
 
 _MERGE_CAUSES = "Give rare causes one code, as only the cause of interest must stay apart."
+_FEW_CLUSTERS = 30
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,9 @@ class Training:
         covariance, cause = None, self.outcome.cause
         if self.confidence is not None:
             covariance = maximum.sandwich(cohort) if robust else maximum.inverse
+        clusters = cohort.effective().item() if cohort.is_clustered.item() else math.inf
         return hazard, {
+            "few_clusters": clusters if clusters < _FEW_CLUSTERS else None,
             "covariance": covariance,
             "confidence": None if self.confidence is None else float(self.confidence),
             "robust": robust,
