@@ -30,9 +30,11 @@ from survacc.api.verbs.incident_auc import incident_auc
 from survacc.api.verbs.joint_model import joint_model
 from survacc.api.verbs.landmark import landmark
 from survacc.api.verbs.log_likelihood import log_likelihood
+from survacc.api.verbs.meta_analysis import meta_analysis
 from survacc.api.verbs.net_benefit import net_benefit
 from survacc.api.verbs.pairs import pairs
 from survacc.api.verbs.plot import plot
+from survacc.api.verbs.pool import pool
 from survacc.api.verbs.prediction_error import prediction_error
 from survacc.api.verbs.published import published
 from survacc.api.verbs.recalibrate import recalibrate
@@ -40,6 +42,7 @@ from survacc.api.verbs.risk_sets import risk_sets
 from survacc.api.verbs.roc import roc
 from survacc.api.verbs.row_wise import at_risk, censoring_weight, kaplan_meier, risk_set_size
 from survacc.api.verbs.smooth_survival import smooth_survival
+from survacc.api.verbs.table import table
 from survacc.api.verbs.time_error import time_error
 from survacc.api.verbs.validate import validate
 from survacc.api.verbs.with_risk_score import with_risk_score
@@ -80,10 +83,12 @@ __all__ = [
     "landmark",
     "load",
     "log_likelihood",
+    "meta_analysis",
     "metric",
     "net_benefit",
     "pairs",
     "plot",
+    "pool",
     "prediction_error",
     "published",
     "recalibrate",
@@ -93,6 +98,7 @@ __all__ = [
     "scorer",
     "simulate",
     "smooth_survival",
+    "table",
     "time_error",
     "validate",
     "with_risk_score",

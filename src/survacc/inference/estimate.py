@@ -21,6 +21,7 @@ class Measure(NamedTuple):
     scale: Scale = "plain"  # on which its interval is symmetric
     guide: float | None = None  # the value that a chart judges it against
     limits: tuple[float, float] | None = None  # where its interval is cut off
+    is_distance: bool = False  # of a fitted curve, whose noise adds to it however many are averaged
 
 
 MEASURES: dict[str, Measure] = {}

@@ -26,9 +26,11 @@ _SMALL_STRATA = "the strata are so small that the slope is too steep, which Cox'
 
 _RATIO = measure("observed_expected", "Observed / expected", "log", guide=1)
 _SLOPE = measure("slope", "Calibration slope", guide=1)
-_ICI = measure("ici", "ICI", guide=0, limits=(0, 1))
-_DISTANCES = [measure(x.lower(), x, guide=0, limits=(0, 1)) for x in ("E50", "E90", "Emax")]
-_MISCALIBRATION = measure("miscalibration", "Miscalibration", guide=0)
+_ICI, *_DISTANCES = (
+    measure(name.lower(), name, guide=0, limits=(0, 1), is_distance=True)
+    for name in ("ICI", "E50", "E90", "Emax")
+)
+_MISCALIBRATION = measure("miscalibration", "Miscalibration", guide=0, is_distance=True)
 _REFINEMENT = measure("refinement", "Refinement", "logit")
 _INTERCEPT = measure("intercept", "Calibration intercept", guide=0)
 _OBSERVED = measure("observed", "Observed risk", "cloglog")
@@ -48,6 +50,7 @@ class Calibration(CalibrationMetric):
             rows=len(window.cohort),
         )
         observed = Estimate(_OBSERVED, self.method, rows.risks[0])
+        observed.support = np.add(*window.weighting.effective) if self.original is None else None
         yield from (*distances, *parts, intercept, observed, rows.expected())
 
 
