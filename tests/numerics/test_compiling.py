@@ -95,3 +95,10 @@ def test_nothing_need_be_writable(site, write):
 def test_without_the_compiler_the_call_says_why(site):
     errors = start(site, NUMBA_DISABLE_JIT="1").communicate()[1].decode()
     assert "RuntimeError: survacc cannot run with NUMBA_DISABLE_JIT" in errors
+
+
+def test_a_terminal_is_told_of_compiling_and_only_then(site):
+    terminal = "import sys; sys.stderr = sys.stdout; sys.stdout.isatty = lambda: True\n"
+    first, second = (start(site, terminal).communicate()[0].decode() for _ in range(2))
+    assert first.count("compiling") == 1
+    assert "compiling" not in second

@@ -1,5 +1,6 @@
 """All that touches numba's private parts: its options, its cache and two instructions."""
 
+import gc
 import hashlib
 import inspect
 import os
@@ -8,6 +9,7 @@ import sys
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -44,14 +46,34 @@ def build(function: Callable[..., Any], kind: str, source: str) -> Any:
         return intrinsic(globals()[f"_{function.__name__}"])
     dispatcher = numba.njit(**_OPTIONS, **_KINDS[kind])(function)
     if kind == "kernel":
+        # numba calls this only for what its cache lacks.
+        dispatcher._compiler.compile = partial(_compile, dispatcher._compiler.compile)
         # numba raises this if no directory is writable.
         with suppress(RuntimeError):
-            cache = caching.FunctionCache(function)
+            stored = caching.FunctionCache(function)
             name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
-            cache._cache_file = _CacheFiles(Path(cache.cache_path), name, _digest(source, _TOOLS))
-            dispatcher._cache = cache
-            cache._guard_against_spurious_io_errors = lambda: suppress(OSError)
+            stored._cache_file = _CacheFiles(Path(stored.cache_path), name, _digest(source, _TOOLS))
+            dispatcher._cache = stored
+            stored._guard_against_spurious_io_errors = lambda: suppress(OSError)
     return dispatcher
+
+
+def _compile(compile: Callable[..., Any], *signature: Any) -> Any:
+    _announce()
+    # Looking for garbage among the compiler's many small objects would add a quarter to its time.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return compile(*signature)
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+@cache
+def _announce() -> None:
+    if sys.stderr is not None and sys.stderr.isatty():
+        print("survacc is compiling, which takes some seconds and is done once.", file=sys.stderr)
 
 
 def type_of(built: Any) -> Any:
