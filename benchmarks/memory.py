@@ -26,7 +26,10 @@ JOBS = {
     "AUC": lambda frame: frame.survacc.auc(risk="score", horizon=0.6),
     "AUC at 3 horizons": lambda frame: frame.survacc.auc(risk="score", horizon=[0.3, 0.6, 0.9]),
     "AUC of a curve": lambda frame: frame.survacc.auc(survival=CURVE, horizon=0.6),
-    "Prediction error": lambda frame: frame.survacc.prediction_error(survival=CURVE, horizon=0.6),
+    "Brier score": lambda frame: frame.survacc.prediction_error(risk="p", horizon=0.6),
+    "Brier score of a curve": lambda frame: frame.survacc.prediction_error(
+        survival=CURVE, horizon=0.6
+    ),
 }
 
 
@@ -35,7 +38,9 @@ def write(folder, rows):
     unread = {f"unread {k}": pl.col("x1").round(1) + k for k in range(17)}
     for part, start in enumerate(range(0, rows, PART_ROWS)):
         frame = cohort(min(PART_ROWS, rows - start), seed=part)
-        frame = frame.with_columns(pl.col("x1", "x2", "x3").round(1), **unread)
+        frame = frame.with_columns(
+            pl.col("x1", "x2", "x3").round(1), p=1 - CURVE(pl.lit(0.6)), **unread
+        )
         frame.write_parquet(folder / f"{part}.parquet")
 
 
@@ -44,7 +49,7 @@ def peak_bytes():
 
 
 def measure(name, folder):
-    JOBS[name](cohort(100_000))
+    JOBS[name](cohort(100_000).with_columns(p=0.5))
     before, start = peak_bytes(), time.perf_counter()
     result = JOBS[name](pl.scan_parquet(folder / "*.parquet")).collect()
     assert result["std_error"].min() > 0

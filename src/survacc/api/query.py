@@ -130,4 +130,5 @@ class Query:
         column = ColumnValues.of(field.read(frame), field.label)
         if self.metric.reads == "ranks" and not self.outcome.strata:
             column.rank_ahead(groups, prediction.is_survival)
+        column.is_read_once = self.timing.count == len(self.timing.lengths)
         return column

@@ -25,6 +25,7 @@ from survacc.numerics.sums import extremes, has_nan
 # Of groups times windows times the points that were asked for. A row takes about 200 bytes.
 MAX_POINTS = 100_000_000
 _CENSORED = np.array(CENSORED, np.int8)
+_LARGE = 1 << 22
 CENSORED_LABEL = "censored"
 FILL_OR_FILTER = "Fill them in, or filter those rows out."
 # How far a probability may stray by round-off, as in a sum of single-precision masses.
@@ -71,6 +72,9 @@ def as_floats(series: pl.Series, label: str) -> Floats:
     """A numeric or Boolean column as floats, with NaN for null. The values are not checked."""
     dtype = series.dtype
     if type(dtype) is pl.Float64:
+        if len(series) > _LARGE and series.n_chunks() > 1:
+            # Unlike polars, numpy gives a copy's memory back as soon as it is freed.
+            return np.concatenate([chunk.to_numpy() for chunk in series.get_chunks()])
         return series.to_numpy()
     if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
         return series.cast(pl.Float64).to_numpy()

@@ -11,7 +11,7 @@ from survacc.data.cohort import Cohort
 from survacc.data.curves import CurveValues
 from survacc.data.groups import Groups
 from survacc.data.scores import Scores
-from survacc.numerics.arrays import EXACT_FLOATS, Floats, Ints
+from survacc.numerics.arrays import EXACT_FLOATS, NO_FLOATS, Floats, Ints
 from survacc.numerics.sorting import dense_ranks
 from survacc.numerics.sums import has_nan, take
 
@@ -30,6 +30,7 @@ class ColumnValues:
     precision: type[np.floating[Any]] = np.float64
     exact_order: Floats | None = None  # where floats would merge different values
     ranks: Ints | None = None  # of all rows, if `rank_ahead` found them
+    is_read_once: bool = False  # if so, it can then let go of its memory
 
     @classmethod
     def of(cls, series: pl.Series, label: str) -> "ColumnValues":
@@ -47,10 +48,13 @@ class ColumnValues:
             self.ranks = dense_ranks(keys, groups.bounds(len(keys)), is_survival, groups.codes)
 
     def scores(self, cohort: Cohort, reads: Reads, is_survival: bool) -> Scores:
-        ranks = None if self.ranks is None else take(self.ranks, cohort.rows)
+        assert len(self.values) or not len(cohort), "it has let go of its values"
+        given, ranks = self.values, None if self.ranks is None else take(self.ranks, cohort.rows)
+        if self.is_read_once:
+            self.values, self.ranks = NO_FLOATS, None
         if reads == "ranks" and ranks is not None:
             return Scores(cohort.bounds, is_survival, None, ranks)
-        values = take(self.values, cohort.rows)
+        values = take(given, cohort.rows)
         if reads == "probabilities":
             remedy = "Pass the predicted probability for the window, or a curve."
             values = checks.check_probabilities(values, self.label, remedy)

@@ -70,12 +70,13 @@ def add_influence(
     weight: Floats,
     band: Ints,
     derivative: Floats,
+    factor: float,
     of_band: Floats,
     influence: Floats,
 ) -> None:
     """Add what each row's weight does to an estimate through G.
 
-    `derivative[i]` is the estimate's derivative by -log G as row i reads it, and may be the
+    `factor * derivative[i]` is the estimate's derivative by -log G as row i reads it. It may be the
     `influence` array itself. Let E_c be its sum over the band's rows after c, plus `of_band[c]`
     unless that is empty. Row k gains w_k times the sum over its band's censored c before
     `stops[g]` of E_c ([k >= c] / Y_c - [k > c] / Y_{c+1}).
@@ -94,7 +95,7 @@ def add_influence(
             at_stake = at_stake * IS_CENSORED[code] if position < stops[g] else 0.0
             from_here = state[b, 3] + at_stake * (reciprocal - state[b, 1])
             state[b, 0], state[b, 1] = at_risk, reciprocal
-            state[b, 2], state[b, 3] = later + derivative[i], from_here
+            state[b, 2], state[b, 3] = later + factor * derivative[i], from_here
             influence[i] += own * (at_stake * reciprocal - from_here)
         for i in span(bounds[g], bounds[g + 1]):
             total = state[band[i] if len(band) else np.uint8(0), 3]

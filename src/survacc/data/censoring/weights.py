@@ -61,7 +61,7 @@ class KaplanMeierCensoring(Censoring):
         band = self.bands(cohort)
 
         def add(derivative: Floats) -> None:
-            rows = cohort.status, cohort.weight, band, derivative, NO_FLOATS
+            rows = cohort.status, cohort.weight, band, derivative, 1.0, NO_FLOATS
             add_influence(cohort.bounds, stops, *rows, derivative)
 
         return Weighting(cohort, stops, self.inverse(cohort, stops, band), not len(band), add)

@@ -18,10 +18,10 @@ from survacc.metrics.concordance.methods import CONCORDANCE, NO_PAIR, Concordanc
 from survacc.metrics.pairs.banded import BandedPairs
 from survacc.metrics.pairs.ordered import OrderedPairs, share_ranked_right
 from survacc.metrics.reversal import reversal
-from survacc.numerics.arrays import COMPETING, NO_FLOATS, Bools, Floats, Ints
+from survacc.numerics.arrays import COMPETING, NO_FLOATS, Bools, Floats
 from survacc.numerics.sorting import dense_ranks
 from survacc.numerics.statistic import Statistic
-from survacc.numerics.threads import MIN_ROWS
+from survacc.numerics.threads import MAX_ROWS_AT_ONCE, MIN_ROWS
 
 _ENTERS_LATE = (
     "Uno's weights assume that everyone is followed from the start, which `entry` contradicts "
@@ -57,47 +57,43 @@ class HarrellUno(Concordance):
 
     def estimate(self, window: Window, scores: Scores, influence: bool) -> list[Estimate]:
         cohort = window.cohort
-        if self.method == "harrell":
-            share, possible = _share(window, scores, None, NO_BANDS, influence)
-        else:
-            if not cohort.once.starts_together:
-                raise InputError(_ENTERS_LATE)
-            censoring = window.censoring.for_pairs
-            bands = censoring if isinstance(censoring, Bands) else None
-            is_mixed = bands is not None and not bands.is_banded(cohort).all()
-            if bands is None or is_mixed:
-                plain, possible = _share(
-                    window, scores, cohort.inverse_censoring, NO_BANDS, influence
-                )
-                share = plain
-            if bands is not None:
-                band = bands.bands(cohort)
-                inverse = bands.inverse(cohort, cohort.bounds[1:], band)
-                share, possible = _share(window, scores, inverse, band, influence)
+        is_uno, bands = self.method == "uno", window.censoring.for_pairs
+        if is_uno and not cohort.once.starts_together:
+            raise InputError(_ENTERS_LATE)
+        if is_uno and isinstance(bands, Bands):
+            share, possible = _share(window, scores, is_uno, bands, influence)
+            if not (is_banded := bands.is_banded(cohort)).all():
                 # A group without bands keeps the bits of the textbook estimate.
-                share = share.where(bands.is_banded(cohort), plain) if is_mixed else share
+                share = share.where(is_banded, _share(window, scores, is_uno, None, influence)[0])
+        else:
+            share, possible = _share(window, scores, is_uno, None, influence)
         notes = [Note(NO_PAIR, possible == 0)], reversal(window, share.value)
         return [Estimate(CONCORDANCE, self.method, share, *notes, within_strata=True)]
 
 
 def _share(
-    window: Window, scores: Scores, inverse: Floats | None, band: Ints, influence: bool
+    window: Window, scores: Scores, is_uno: bool, bands: Bands | None, influence: bool
 ) -> tuple[Statistic, Floats]:
-    """The share of pairs ranked right, and their weight. `inverse` is 1 / G, for Uno's weights."""
-    cohort = window.cohort
+    """The share of pairs ranked right, and their weight."""
+    cohort, band, inverse = window.cohort, NO_BANDS, None
+    if bands is not None:
+        inverse = bands.inverse(cohort, cohort.bounds[1:], band := bands.bands(cohort))
+    elif is_uno:
+        inverse = cohort.inverse_censoring
     cases, rivals = _weighed(cohort, window.is_case, inverse), None
-    if np.count_nonzero(is_competing := cohort.status == COMPETING):
-        rivals = _weighed(cohort, is_competing, inverse)
+    if np.count_nonzero(cohort.status == COMPETING):
+        rivals = _weighed(cohort, cohort.status == COMPETING, inverse)
     later: OrderedPairs | BandedPairs
-    if inverse is not None and len(band):
+    if inverse is None:
+        later = OrderedPairs(cohort, scores, cases, cohort.compact_weight, influence)
+    elif bands is not None:
         later = BandedPairs(cohort, scores, cases, band, inverse, influence)
     else:
         # Under one curve, both rows of a pair read it at the same time.
-        first = (
-            cases
-            if inverse is None
-            else np.multiply(cases, inverse, out=None if rivals is not None else cases)
-        )
+        first = np.multiply(cases, inverse, out=cases if rivals is None else None)
+        del inverse
+        if len(cohort) > MAX_ROWS_AT_ONCE:
+            vars(cohort).pop("inverse_censoring", None)  # to make room for the sweeps
         later = OrderedPairs(cohort, scores, first, cohort.compact_weight, influence)
     earned, possible, earlier = later.earned, later.possible, None
     if rivals is not None:
@@ -108,16 +104,18 @@ def _share(
     if not influence:
         return Statistic(value).share(), possible
     by_row = later.surplus_as_first(value)
-    by_log_inverse = NO_FLOATS if inverse is None else (1.0 if len(band) else 2.0) * by_row
-    later.add_surplus_as_second(value, by_row)
-    if earlier is not None:
-        shortfall = earlier.surplus(1 - value)
-        by_row -= shortfall
-        by_log_inverse = by_log_inverse if inverse is None else by_log_inverse - shortfall
-    if inverse is not None:
+    shortfall = None if earlier is None else earlier.surplus(1 - value)
+    if is_uno:
+        # A pair reads G twice. Under bands, the second reading belongs to the other row's band.
+        readings, derivative = 1.0 if len(band) else 2.0, by_row
+        if shortfall is not None:
+            derivative = by_row - shortfall / readings
         of_band = later.surplus_of_band(value) if isinstance(later, BandedPairs) else NO_FLOATS
-        rows = cohort.status, cohort.weight, band, by_log_inverse, of_band
+        rows = cohort.status, cohort.weight, band, derivative, readings, of_band
         add_influence(cohort.bounds, cohort.bounds[1:], *rows, by_row)
+    later.add_surplus_as_second(value, by_row)
+    if shortfall is not None:
+        by_row -= shortfall
     by_row /= cohort.per_row(possible)
     return Statistic(value, by_row, cohort.sizes).share(), possible
 

@@ -13,10 +13,10 @@ from survacc.data.entries import NO_ENTRIES
 from survacc.data.scores import Scores
 from survacc.errors import InputError
 from survacc.inference.metric import Arguments, is_independent
-from survacc.metrics.pairs.sweeps import sweep_earlier, sweep_later
+from survacc.metrics.pairs.sweeps import sweep_earlier, sweep_later, take_off_possible
 from survacc.numerics.arrays import COMPETING, NO_FLOATS, Floats, Ints
 from survacc.numerics.sums import add_at, take
-from survacc.numerics.threads import in_slices, thread_map
+from survacc.numerics.threads import in_slices, task_map, thread_map
 from survacc.numerics.tree import new_tree
 
 # Rows times levels of the tree. Less work than this is done before a second thread has started.
@@ -39,12 +39,19 @@ class OrderedPairs:
     """
 
     def __init__(
-        self, cohort: Cohort, scores: Scores, first: np.ndarray, second: np.ndarray, by_row: bool
+        self,
+        cohort: Cohort,
+        scores: Scores,
+        first: np.ndarray,
+        second: np.ndarray,
+        by_row: bool,
+        possible_by_row: bool = False,
     ) -> None:
         self._cohort, self._data = cohort, _arguments(cohort, scores.ranks, first, second)
         self._first, self._n_ranks = first, scores.n_ranks
         self.row_earned = np.empty(len(cohort)) if by_row else NO_FLOATS
-        self.row_possible = np.empty(len(cohort)) if by_row else NO_FLOATS
+        possible_by_row |= by_row and cohort.entry is not None
+        self.row_possible = np.empty(len(cohort)) if possible_by_row else NO_FLOATS
 
         def sweep(stretch: tuple[int, int]) -> Floats:
             totals, tree = np.zeros((2, len(cohort.bounds) - 1)), new_tree(self._n_ranks, second)
@@ -59,8 +66,13 @@ class OrderedPairs:
         """Takes over the memory of the sums by row, so it can be called once."""
         surplus, possible = self.row_earned, self.row_possible
         del self.row_earned, self.row_possible
-        possible *= self._cohort.per_row(share)
-        surplus -= possible
+        if len(possible):
+            possible *= self._cohort.per_row(share)
+            surplus -= possible
+        else:
+            take_off_possible(
+                *self._data[:3], *self._data[-2:], self._cohort.per_stratum(share), surplus
+            )
         return surplus
 
     def add_surplus_as_second(self, share: Floats, surplus: Floats) -> None:
@@ -73,7 +85,9 @@ class OrderedPairs:
             sweep_earlier(*self._data, *stretch, tree, *sums)
 
         stretches = _stretches(cohort, self._n_ranks, entry_cost=0.4)
-        list(thread_map(sweep, stretches, rows=len(cohort)))
+        # Two trees of floats would be the largest part of a large job's memory.
+        each = thread_map if self._first.dtype == np.uint8 else task_map
+        list(each(sweep, stretches, rows=len(cohort)))
         if cohort.entry is not None:
             rows = cohort.entry.rows
             in_slices(lambda k: add_at(rows[k], before_entry[k], surplus), len(rows))
@@ -137,9 +151,9 @@ def against_controls(cohort: Cohort, scores: Scores) -> tuple[Floats, Floats]:
     together = cohort.changed(status=np.maximum(cohort.status, COMPETING))
     weight = cohort.compact_weight
     parts = _exact_parts(weight) if cohort.is_weighted and cohort.entry else iter([weight])
-    pairs = OrderedPairs(together, scores, weight, next(parts), by_row=True)
+    pairs = OrderedPairs(together, scores, weight, next(parts), by_row=True, possible_by_row=True)
     for part in parts:
-        more = OrderedPairs(together, scores, weight, part, by_row=True)
+        more = OrderedPairs(together, scores, weight, part, by_row=True, possible_by_row=True)
         pairs.row_earned += more.row_earned
         pairs.row_possible += more.row_possible
     return pairs.row_earned, pairs.row_possible

@@ -44,7 +44,7 @@ def sweep_later(
 ) -> None:
     """Per group, the rows of `totals`: the weight that pairs earn, and all their weight.
 
-    Unless `row_earned` is empty, also the same two sums over j for each row i. The sweep runs
+    Where their arrays are not empty, also those two sums over j for each row i. The sweep runs
     back in time, with the tree holding everyone who outlasts the current row.
     """
     for g in range(len(bounds) - 1):
@@ -86,8 +86,30 @@ def sweep_later(
             group_earned += own_earned
             group_possible += own_possible
             if len(row_earned):
-                row_earned[i], row_possible[i] = own_earned, own_possible
+                row_earned[i] = own_earned
+            if len(row_possible):
+                row_possible[i] = own_possible
         totals[0, g], totals[1, g] = group_earned, group_possible
+
+
+@kernel
+def take_off_possible(
+    bounds: Ints,
+    time: Floats,
+    status: Ints,
+    first: np.ndarray,
+    second: np.ndarray,
+    share: Floats,
+    row_earned: Floats,
+) -> None:
+    """Subtract `share[g]` of each row's `row_possible`, which without entries needs no memory."""
+    for g in range(len(bounds) - 1):
+        later = at_risk = 0.0
+        for position in range(bounds[g + 1] - 2, bounds[g] - 1, -1):
+            i, after = np.uint64(position), np.uint64(position + 1)
+            later += second[after]
+            at_risk = later if time[i] != time[after] or status[i] != status[after] else at_risk
+            row_earned[i] -= share[g] * first[i] * at_risk
 
 
 @kernel
