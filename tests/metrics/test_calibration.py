@@ -1,7 +1,6 @@
 """Calibration: a case by hand, R's values, true risks, and awkward predictions."""
 
 import math
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -16,9 +15,6 @@ from scipy.stats import norm
 from scipy.stats import t as student
 
 import survacc
-from survacc.api.driver import score
-from survacc.metrics.calibration.curve import CalibrationCurve
-from survacc.metrics.calibration.summaries import Calibration
 
 METHODS = ["ipcw", "cox", "pseudo"]
 DESIGNS = [{}, {"weight": "w"}, {"strata": "site"}, {"by": "site"}, {"landmark": 2}]
@@ -224,10 +220,6 @@ def test_true_risks_are_calibrated_when_hazards_are_not_proportional():
     assert by_metric(frame.survacc.calibration(risk="p", horizon=1, method="cox"))["slope"] > 1.2
 
 
-def counted(frame, metric, **keywords):
-    return score(frame, metric, {"count": "k", "confidence": 0.95, **keywords})
-
-
 def written_out(frame):
     return frame[np.repeat(np.arange(len(frame)), frame["k"])]
 
@@ -239,13 +231,14 @@ def test_a_count_equals_the_rows_written_out(method, seed, design):
     frame = COHORT.sample(150, seed=seed)
     frame = frame.with_columns(k=np.random.default_rng(seed).choice([0, 1, 2, 5], len(frame)))
     options = {"risk": "p", "time": "week", "horizon": 12, "censoring": "independent"} | design
-    for metric, verb in [
-        (Calibration(method, 4), partial(survacc.calibration, knots=4)),
-        (CalibrationCurve(method, 3, None, None), survacc.calibration_curve),
-        (CalibrationCurve(method, 3, None, 5), partial(survacc.calibration_curve, groups=5)),
+    for verb, own in [
+        (survacc.calibration, {"knots": 4}),
+        (survacc.calibration_curve, {}),
+        (survacc.calibration_curve, {"groups": 5}),
     ]:
-        expected = verb(written_out(frame), method=method, **options)
-        assert_frame_equal(counted(frame, metric, **options), expected, rel_tol=1e-6)
+        expected = verb(written_out(frame), method=method, **own, **options)
+        found = verb(frame, count="k", method=method, **own, **options)
+        assert_frame_equal(found, expected, rel_tol=1e-6)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -254,7 +247,9 @@ def test_a_large_cohort_has_the_fit_of_its_tally(method):
     frame = COHORT.with_columns(k=310, half=pl.col("id") % 2)
     options = {"risk": "p", "horizon": 0.6, "strata": "half", "censoring": "independent"}
     found = written_out(frame).survacc.calibration(method=method, **options)
-    assert_frame_equal(found, counted(frame, Calibration(method), **options), rel_tol=1e-6)
+    assert_frame_equal(
+        found, frame.survacc.calibration(count="k", method=method, **options), rel_tol=1e-6
+    )
 
 
 @pytest.mark.parametrize("method", METHODS)

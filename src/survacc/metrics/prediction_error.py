@@ -18,7 +18,7 @@ from survacc.metrics.reversal import REVERSED
 from survacc.numerics.arrays import Floats
 from survacc.numerics.compiled import kernel, read_only, span
 from survacc.numerics.statistic import Statistic
-from survacc.numerics.sums import extremes, total_of
+from survacc.numerics.sums import extremes, products, total_of
 
 Method: TypeAlias = Literal["ipcw", "model", "imputed"]
 Loss: TypeAlias = Literal["squared", "absolute", "log"]
@@ -104,19 +104,19 @@ class PredictionError(Metric):
         return errors
 
     def _null_error(self, window: Window, influence: bool) -> Statistic:
-        weighting = window.weighting
-        cases = weighting.mean(weighting.cases, influence)
-        controls = weighting.mean(weighting.controls, influence)
-        risk = cases / (cases + controls)
+        """The average risk minimises the squared and the log loss, so its own noise has no
+        influence on them. Its absolute loss is twice its squared one."""
+        cohort, mass, share = window.cohort, window.weighting.mass, window.weighting.case_share
+        risk = products(cohort.group_bounds, mass, share) / cohort.sum(mass)
+        losses = np.array([1 - risk, risk]) ** 2 * (1 if self.loss == "squared" else 2)
         if self.loss == "log":
-            null = -1.0 * (cases * risk.log() + controls * (1 - risk).log())
-        else:
-            null = (1.0 if self.loss == "squared" else 2.0) * (controls * risk)
+            losses = -np.log([risk, 1 - risk])
         # Round-off in a flat curve can make a tiny part of a case out of one who was censored.
-        is_uniform = cases.value * controls.value < NEGLIGIBLE
-        if null.influence is not None and is_uniform.any():
-            np.nan_to_num(null.influence, copy=False)
-        return replace(null, value=np.where(is_uniform, 0.0, null.value))
+        as_case, as_control = np.where(risk * (1 - risk) < NEGLIGIBLE, 0.0, losses)
+        terms = share * cohort.per_row(as_case - as_control)
+        terms += cohort.per_row(as_control)
+        terms *= mass
+        return window.weighting.mean(terms, influence)
 
 
 @kernel

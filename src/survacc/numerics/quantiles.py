@@ -18,8 +18,10 @@ def quantiles(bounds: Ints, values: Floats, weight: Floats, shares: Floats) -> F
     changes neither with the unit of the weights nor when a row of weight k becomes k rows. Only
     the values that lie near a quantile are sorted.
     """
-    few, (near, of_near) = np.zeros(len(bounds), np.int64), np.empty((2, len(values) + 1))
-    _condense(bounds, read_only(values), read_only(weight), shares, few, near, of_near)
+    few, near, of_near = bounds, values, weight
+    if len(values) > _MOST_BUCKETS:
+        few, (near, of_near) = np.zeros(len(bounds), np.int64), np.empty((2, len(values) + 1))
+        _condense(bounds, read_only(values), read_only(weight), shares, few, near, of_near)
     order, ordered = sort(near[: few[-1]], group_of_rows(few))
     found = np.zeros((len(bounds) - 1, len(shares)))
     _read_off(few, ordered, of_near[order], shares, found)

@@ -40,9 +40,6 @@ class Statistic:
     def __rsub__(self, number: float) -> "Statistic":
         return self.mapped(number - self.value, -1.0)
 
-    def log(self) -> "Statistic":
-        return self.mapped(np.log(self.value), 1 / self.value)
-
     def share(self) -> "Statistic":
         """Without the round-off that takes a share outside [0, 1]."""
         return Statistic(np.minimum(np.maximum(self.value, 0), 1), self.influence, self.sizes)

@@ -21,8 +21,8 @@ from survacc.metrics.calibration.recalibration import (
     Method,
     Recalibration,
 )
+from survacc.metrics.calibration.spline import predicted
 from survacc.metrics.calibration.summaries import Summaries
-from survacc.metrics.calibration.sweeps import predicted
 from survacc.metrics.calibration.uncertainty import Uncertainty
 from survacc.metrics.levels import Levels
 from survacc.numerics.arrays import Floats, Ints

@@ -13,8 +13,7 @@ from survacc.errors import InputError
 from survacc.inference.metric import Arguments, Metric, is_independent
 from survacc.metrics.calibration.pseudo_values import pseudo_values
 from survacc.metrics.calibration.regression import Fit, Rows, fit
-from survacc.metrics.calibration.spline import knot_shares, spline_terms
-from survacc.metrics.calibration.sweeps import predicted
+from survacc.metrics.calibration.spline import knot_shares, predicted, spline_terms
 from survacc.numerics.arrays import NO_FLOATS, Bools, Floats, Ints
 from survacc.numerics.caching import cached
 from survacc.numerics.quantiles import quantiles

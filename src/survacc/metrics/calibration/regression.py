@@ -12,7 +12,7 @@ from survacc.metrics.calibration.spline import combined
 from survacc.metrics.calibration.sweeps import add_to_bins, sweep_outcomes
 from survacc.numerics.arrays import NO_FLOATS, Bools, Floats, Ints
 from survacc.numerics.caching import cached
-from survacc.numerics.compiled import inner, kernel
+from survacc.numerics.compiled import kernel
 from survacc.numerics.sums import dot
 
 _MAX_PASSES = 100
@@ -121,14 +121,17 @@ def fit(rows: Rows, start: Floats, free: int, influence: bool) -> Fit:
     )
     if is_cox:
         sweep = partial(sweep, rows.time, work_space(rows.bounds, free))
-    step, inverse = (
-        np.zeros((count, free)),
-        np.zeros((groups, information.shape[1], free - 1, free - 1)),
-    )
-    floor, (rank, passes) = np.full(groups, -np.inf), np.zeros((2, groups), np.int64)
-    sweep(is_open, b, *sums, scores)
-    while _advance(rows.strata, is_open, b, *sums, step, floor, passes, rank, inverse):
+    # By kind of information: each stratum's step, and each group's inverse and rank.
+    kinds = information.shape[1]
+    steps, inverse = np.zeros((count, kinds, free)), np.zeros((groups, kinds, free - 1, free - 1))
+    ranks, (rank, passes) = np.zeros((groups, kinds), np.int64), np.zeros((2, groups), np.int64)
+    state, goes_on = (np.zeros((count, free)), np.zeros(groups), passes, rank), True
+    while goes_on:
+        for each in sums:
+            each[is_open] = 0
         sweep(is_open, b, *sums, scores)
+        _solve(rows.strata, is_open, *sums[1:], steps, inverse, ranks)
+        goes_on = _advance(rows.strata, is_open, b, sums[0], information, steps, ranks, *state)
     for s in np.flatnonzero(np.isnan(start[:, 0])) if influence else ():
         scores[:, rows.bounds[s] : rows.bounds[s + 1]] = 0
     return Fit(rows, b, rank, information, inverse, scores)
@@ -140,100 +143,101 @@ def _advance(
     is_open: Bools,
     b: Floats,
     value: Floats,
-    gradient: Floats,
     information: Floats,
-    step: Floats,
+    steps: Floats,
+    ranks: Ints,
+    last: Floats,
     floor: Floats,
     passes: Ints,
     rank: Ints,
-    inverse: Floats,
 ) -> bool:
-    """Take a step in each open group, or halve the last one if it lost. Gives whether any group
+    """Take a step in each open group, or halve the `last` one if it lost. Gives whether any group
     stays open. Under separation the steps never become short."""
-    free, goes_on = gradient.shape[1], False
-    room = np.empty((2, free))
+    free, goes_on = last.shape[1], False
     for g in range(len(strata) - 1):
-        low, high, total, mass, is_active = strata[g], strata[g + 1], 0.0, 0.0, False
-        for s in range(low, high):
+        # The exact information gives the better step, unless it is not positive definite.
+        kind = ranks.shape[1] - 1 if ranks[g, -1] == ranks[g, 0] else 0
+        total, mass, length, is_active = 0.0, 0.0, 0.0, False
+        for s in range(strata[g], strata[g + 1]):
             total, mass = total + value[s], mass + information[s, 0, 0, 0]
-            is_active |= is_open[s]
+            for j in range(free if is_open[s] else 0):
+                length, is_active = length + (steps[s, kind, j] / (1 + abs(b[s, j]))) ** 2, True
         if not is_active:
             continue
         is_first, is_retry = passes[g] % _MAX_PASSES == 0, passes[g] >= _MAX_PASSES
         passes[g] += 1
-        has_failed, is_done, share = passes[g] % _MAX_PASSES == 0, False, -0.5
-        if is_first or total >= floor[g]:
+        has_failed, has_gained = passes[g] % _MAX_PASSES == 0, is_first or total >= floor[g]
+        if has_gained:
             floor[g] = total - 1e-10 * abs(total) - 1e-12 * mass  # round-off hides the last gains
-            sums = low, high, is_open, gradient, information, room, step
-            found = _solve(*sums, 0, inverse[g, 0])
-            rank[g] = found if is_first else rank[g]
+            rank[g] = ranks[g, 0] if is_first else rank[g]
             # Only from 0, where no row outweighs another, does a low rank mean collinear terms.
-            has_failed |= found < (max(rank[g], 0) if is_retry else free - 1)
-            # The exact information gives the better step, unless it is not positive definite.
-            for m in range(information.shape[1] - 1, -1 if information.shape[1] > 1 else 0, -1):
-                if _solve(*sums, m, inverse[g, m]) == found:
-                    break
-            length = 0.0
-            for s in range(low, high):
-                for j in range(free if is_open[s] else 0):
-                    length += (step[s, j] / (1 + abs(b[s, j]))) ** 2
-            has_failed |= not length < np.inf
-            is_done, share = length < _CONVERGED**2, min(_LONGEST_STEP / np.sqrt(length), 1.0)
-        is_closed = is_retry if has_failed else is_done
+            least = max(rank[g], 0) if is_retry else free - 1
+            has_failed |= ranks[g, 0] < least or not length < np.inf
+        is_closed = is_retry if has_failed else has_gained and length < _CONVERGED**2
         passes[g], goes_on = _MAX_PASSES if has_failed else passes[g], goes_on or not is_closed
-        for s in range(low, high):
+        share = min(_LONGEST_STEP / np.sqrt(length), 1.0)
+        for s in range(strata[g], strata[g + 1]):
             for j in range(free if is_open[s] else 0):
-                moved, step[s, j] = b[s, j] + share * step[s, j], abs(share) * step[s, j]
+                last[s, j] = share * steps[s, kind, j] if has_gained else last[s, j] / 2
+                moved = b[s, j] + (last[s, j] if has_gained else -last[s, j])
                 b[s, j] = moved if not has_failed else np.nan if is_retry else 0.0
             is_open[s] &= not is_closed
     return goes_on
 
 
-@inner
+@kernel
 def _solve(
-    low: int,
-    high: int,
+    strata: Ints,
     is_open: Bools,
     gradient: Floats,
     information: Floats,
-    room: Floats,
-    step: Floats,
-    m: int,
-    inverse: Floats,
-) -> int:
-    """Newton's step from the m-th information, with 0 for each collinear term. Gives the number of
-    other slopes, or -1 if the information is not positive."""
-    size, pull, least = len(inverse), room[0], room[1]
-    for j in range(size):
-        pull[j] = least[j] = 0.0
-        for k in range(size):
-            inverse[j, k] = 0.0
-    # Fitting a stratum's intercept centres its terms.
-    for s in range(low, high):
-        h = information[s, m]
-        if is_open[s] and not h[0, 0] > 0:
-            return -1
-        for j in range(size if is_open[s] else 0):
-            mean = h[j + 1, 0] / h[0, 0]
-            pull[j] += gradient[s, j + 1] - mean * gradient[s, 0]
-            least[j] += _COLLINEAR * abs(h[j + 1, j + 1]) + _CONSTANT * h[0, 0]
-            for k in range(size):
-                inverse[j, k] += h[max(j, k) + 1, min(j, k) + 1] - mean * h[k + 1, 0]
-    # Gauss-Jordan elimination, in place.
-    rank = 0
-    for j in range(size):
-        scale = 1 / inverse[j, j] if inverse[j, j] > least[j] else 0.0
-        rank, inverse[j, j] = rank + (scale > 0), 1.0
-        for k in range(size):
-            inverse[j, k] *= scale
-        for i in range(size):
-            if i != j:
-                factor, inverse[i, j] = inverse[i, j], 0.0
-                for k in range(size):
-                    inverse[i, k] -= factor * inverse[j, k]
-    for s in range(low, high):
-        step[s, 0] = gradient[s, 0] / information[s, m, 0, 0]
+    steps: Floats,
+    inverses: Floats,
+    ranks: Ints,
+) -> None:
+    """Newton's steps, with 0 for each collinear term. The rank is the number of the other slopes,
+    or -1 if the information on an intercept is not positive."""
+    size, kinds = inverses.shape[2], ranks.shape[1]
+    pull = np.empty(size)
+    for place in range(len(ranks) * kinds):
+        g, m = place // kinds, place % kinds
+        low, high, inverse, rank = strata[g], strata[g + 1], inverses[g, m], 0
+        while low < high and not is_open[low]:
+            low += 1
+        if low == high:
+            continue
+        # Fitting a stratum's intercept centres its terms.
         for j in range(size):
-            step[s, j + 1] = dot(inverse[j], pull, 0, size)
-            step[s, 0] -= step[s, j + 1] * information[s, m, j + 1, 0] / information[s, m, 0, 0]
-    return rank
+            for k in range(size):
+                total = 0.0
+                for s in range(low, high):
+                    h = information[s, m]
+                    if is_open[s]:
+                        total += (
+                            h[max(j, k) + 1, min(j, k) + 1] - h[j + 1, 0] / h[0, 0] * h[k + 1, 0]
+                        )
+                inverse[j, k] = total
+        # Gauss-Jordan elimination, in place.
+        for j in range(size):
+            least = total = 0.0
+            for s in range(low, high):
+                h = information[s, m]
+                if is_open[s]:
+                    least += _COLLINEAR * abs(h[j + 1, j + 1]) + _CONSTANT * h[0, 0]
+                    total += gradient[s, j + 1] - h[j + 1, 0] / h[0, 0] * gradient[s, 0]
+            scale = 1 / inverse[j, j] if inverse[j, j] > least else 0.0
+            rank, inverse[j, j], pull[j] = rank + (scale > 0), 1.0, total
+            for k in range(size):
+                inverse[j, k] *= scale
+            for i in range(size):
+                if i != j:
+                    factor, inverse[i, j] = inverse[i, j], 0.0
+                    for k in range(size):
+                        inverse[i, k] -= factor * inverse[j, k]
+        for s in range(low, high):
+            h, rest = information[s, m], gradient[s, 0]
+            for j in range(size):
+                steps[s, m, j + 1] = dot(inverse[j], pull, 0, size)
+                rest -= steps[s, m, j + 1] * h[j + 1, 0]
+            steps[s, m, 0], rank = rest / h[0, 0], -1 if is_open[s] and not h[0, 0] > 0 else rank
+        ranks[g, m] = rank

@@ -1,8 +1,8 @@
-"""The terms of a restricted cubic spline, in every group."""
+"""The terms of a restricted cubic spline in every group, and the risks that they give."""
 
 import numpy as np
 
-from survacc.numerics.arrays import Floats, Ints
+from survacc.numerics.arrays import NO_FLOATS, Floats, Ints
 from survacc.numerics.compiled import kernel, span
 
 
@@ -24,6 +24,16 @@ def combined(bounds: Ints, coefficients: Floats, terms: Floats, factor: Floats) 
     found = np.empty(terms.shape[1])
     _combine(bounds, coefficients, terms, factor, found)
     return found
+
+
+def predicted(bounds: Ints, terms: Floats, coefficients: Floats) -> tuple[Floats, Floats]:
+    """Each row's fitted risk, and its derivative by the linear predictor."""
+    hazard = combined(bounds, coefficients, terms, NO_FLOATS)
+    np.exp(np.minimum(hazard, 700, out=hazard), out=hazard)
+    risk = np.negative(hazard)
+    np.negative(np.expm1(risk, out=risk), out=risk)
+    hazard *= 1 - risk
+    return risk, hazard
 
 
 @kernel

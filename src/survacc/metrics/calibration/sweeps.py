@@ -35,14 +35,11 @@ def sweep_outcomes(
     x, work = np.empty((free, CHUNK)), np.empty((5, CHUNK))
     eta, slope, bend, exact, room = work[0], work[1], work[2], work[3], work[4]
     for s in range(len(bounds) - 1):
-        if not is_open[s]:
-            continue
-        value[s], gradient[s], information[s] = 0.0, 0.0, 0.0
-        for first in range(bounds[s], bounds[s + 1], CHUNK):
+        for first in range(bounds[s], bounds[s + 1] if is_open[s] else 0, CHUNK):
             size = min(CHUNK, bounds[s + 1] - first)
             load(terms, first, size, b[s, 0], b[s], x, eta)
             # These come in as each row's hazard and survival.
-            hazards(size, eta, slope, bend)
+            _hazards(size, eta, slope, bend)
             if is_squares:
                 value[s] += _squares(size, mass[first:], outcome[first:], slope, bend, exact)
             else:
@@ -87,7 +84,7 @@ def _squares(
 
 
 @vector_sum
-def hazards(size: int, eta: Floats, hazard: Floats, survival: Floats) -> None:
+def _hazards(size: int, eta: Floats, hazard: Floats, survival: Floats) -> None:
     # Short loops let the processor work on several rows' long chains of products at once.
     for k in span(0, size):
         hazard[k] = exp(eta[k])
@@ -125,30 +122,6 @@ def add_products(x: Floats, weight: Floats, size: int, room: Floats, sums: Float
             room[k] = weight[k] * x[j, k]
         for other in range(int(j) + 1):
             sums[j, other] += dot(room, x[other], 0, size)
-
-
-def predicted(bounds: Ints, terms: Floats, b: Floats) -> tuple[Floats, Floats]:
-    """Each row's fitted risk, and its derivative by the linear predictor."""
-    risk, steepness = np.empty(terms.shape[1]), np.empty(terms.shape[1])
-    _predict(bounds, terms, b, risk, steepness)
-    return risk, steepness
-
-
-@kernel
-def _predict(bounds: Ints, terms: Floats, b: Floats, risk: Floats, steepness: Floats) -> None:
-    x, work = np.empty((1, CHUNK)), np.empty((3, CHUNK))
-    eta, hazard, survival = work[0], work[1], work[2]
-    for g in range(len(bounds) - 1):
-        unless_failed = 0 * b[g, 0]
-        for first in range(bounds[g], bounds[g + 1], CHUNK):
-            size = min(CHUNK, bounds[g + 1] - first)
-            load(terms, first, size, b[g, 0], b[g], x, eta)
-            hazards(size, eta, hazard, survival)
-            for k in span(0, size):
-                risk[np.uint64(first) + k] = _risk(hazard[k], survival[k]) + unless_failed
-                steepness[np.uint64(first) + k] = (
-                    min(hazard[k], 300.0) * survival[k] + unless_failed
-                )
 
 
 @kernel

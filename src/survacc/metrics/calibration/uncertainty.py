@@ -8,8 +8,7 @@ from survacc.data.censoring.weights import KaplanMeierCensoring
 from survacc.data.cohort import Cohort
 from survacc.metrics.calibration.recalibration import Recalibration
 from survacc.metrics.calibration.regression import Fit
-from survacc.metrics.calibration.spline import combined
-from survacc.metrics.calibration.sweeps import predicted
+from survacc.metrics.calibration.spline import combined, predicted
 from survacc.numerics.arrays import NO_FLOATS, Floats, Ints
 from survacc.numerics.sums import products
 
