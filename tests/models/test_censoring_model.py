@@ -122,3 +122,17 @@ def test_it_removes_a_bias_that_the_prediction_cannot_show(is_yearly):
 def test_refusals(call, message):
     with pytest.raises(survacc.InputError, match=message):
         call()
+
+
+def test_a_term_that_rules_out_follow_up_to_the_horizon_is_noted():
+    """The second half is followed for at most 0.4, so no weight can stand for its survivors."""
+    late = pl.row_index() % 2 == 1
+    frame = COHORT.with_columns(
+        late=late,
+        time=pl.when(late).then(pl.col("time").clip(0, 0.4)).otherwise("time"),
+        event=pl.col("event").cast(pl.Boolean) & ~(late & (pl.col("time") > 0.4)),
+    )
+    result = frame.survacc.auc(risk="p", horizon=[0.3, 0.5], censoring="~ late")
+    assert result["note"][0] is None
+    assert "drop it or shorten the horizon" in result["note"][1]
+    assert frame.survacc.auc(**OPTIONS)["note"].item() is None

@@ -8,8 +8,10 @@ import polars as pl
 
 from survacc.data.censoring.bands import Bands
 from survacc.data.censoring.halving import Halving
+from survacc.data.censoring.user_curve import misfit
 from survacc.data.censoring.weights import Censoring
 from survacc.data.cohort import Cohort
+from survacc.data.notes import Note
 from survacc.data.weighting import Weighting
 from survacc.data.window import Window
 from survacc.models.cox.newton import maximise
@@ -21,6 +23,10 @@ from survacc.numerics.sorting import dense_ranks
 # Only G is wanted, so a term may be collinear, and a level may have no censoring. This ridge on
 # standardised terms keeps such fits finite, and moves no other in its first eight digits.
 _RIDGE = 1e-10
+_MISFIT = (
+    "the estimate is biased. If a term, such as the year of entry, rules out follow-up to the end "
+    "of the window, drop it or shorten the horizon"
+)
 
 
 class _Fit:
@@ -86,6 +92,7 @@ class CoxCensoring(Censoring):
     fits: Sequence[_Fit]  # by group
     halving: Halving  # by the model's score
     bands: Bands | None = None
+    remarks: tuple[Note, ...] = ()
 
     @classmethod
     def of(cls, formula: str, covariates: pl.DataFrame, cohort: Cohort) -> "CoxCensoring":
@@ -104,7 +111,10 @@ class CoxCensoring(Censoring):
 
     def __call__(self, window: Window) -> Window:
         bands = Bands.throughout(self.halving, window)
-        return replace(window, censoring=replace(self, bands=bands))
+        remarks: tuple[Note, ...] = ()
+        if window.has_end:
+            remarks = misfit(window, _inverse(self._by_group(window.cohort, window.stops)), _MISFIT)
+        return replace(window, censoring=replace(self, bands=bands, remarks=remarks))
 
     @property
     def contents(self) -> Floats:
@@ -116,17 +126,21 @@ class CoxCensoring(Censoring):
         return self.bands
 
     def weighting(self, cohort: Cohort, stops: Ints) -> Weighting:
-        fits = [*self.fits] * cohort.repeats
-        group = cohort.per_stratum(np.arange(cohort.n_groups))
-        own = np.split(stops - cohort.group_bounds[group], group.searchsorted(range(1, len(fits))))
+        groups = self._by_group(cohort, stops)
 
         def add(derivative: Floats) -> None:
             parts = np.split(derivative, cohort.group_bounds[1:-1])
-            for fit, own_stops, part in zip(fits, own, parts, strict=True):
+            for (fit, own_stops), part in zip(groups, parts, strict=True):
                 fit.add_influence(own_stops, part)
 
-        logs = np.concatenate(list(map(_Fit.log_inverse, fits, own)))
-        return Weighting(cohort, stops, np.exp(logs.clip(max=700)), False, add)
+        return Weighting(cohort, stops, _inverse(groups), False, add)
+
+    def _by_group(self, cohort: Cohort, stops: Ints) -> list[tuple[_Fit, Ints]]:
+        """Each group's model, with the stops counted from the group's first row."""
+        fits = [*self.fits] * cohort.repeats
+        group = cohort.per_stratum(np.arange(cohort.n_groups))
+        own = np.split(stops - cohort.group_bounds[group], group.searchsorted(range(1, len(fits))))
+        return list(zip(fits, own, strict=True))
 
     def take(self, positions: Ints, resample: Window) -> "CoxCensoring":
         assert self.bands is not None
@@ -136,6 +150,11 @@ class CoxCensoring(Censoring):
         matrices = [fit.matrix[kept[g] - starts[g]] for g, fit in enumerate(self.fits)]
         bands = self.bands.take(positions, resample)
         return replace(self, fits=_fit_each(matrices, once), bands=bands)
+
+
+def _inverse(groups: Sequence[tuple[_Fit, Ints]]) -> Floats:
+    logs = np.concatenate([fit.log_inverse(stops) for fit, stops in groups])
+    return np.asarray(np.exp(logs.clip(max=700)))
 
 
 def _fit_each(matrices: Sequence[Floats], cohort: Cohort) -> list[_Fit]:

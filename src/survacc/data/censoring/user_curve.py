@@ -42,7 +42,8 @@ class UserCurve:
             chance = curve.ratio(chance * needed, start)
         window = window.noting(Note(_IMPOSSIBLE, cohort.sum((chance == 0) & needed) > 0))
         inverse = 1 / np.where(needed & (chance > 0), chance, 1)
-        return replace(window, censoring=KnownCensoring(inverse, _misfit(window, inverse)))
+        remarks = misfit(window, inverse, "the curve does not fit the data")
+        return replace(window, censoring=KnownCensoring(inverse, remarks))
 
     @cached
     def _before_own_time(self) -> Floats:
@@ -57,7 +58,7 @@ class UserCurve:
         return self._curve.at(self._cohort, self._landmark)
 
 
-def _misfit(window: Window, inverse: Floats) -> tuple[Note, ...]:
+def misfit(window: Window, inverse: Floats, why: str) -> tuple[Note, ...]:
     """Under the true curve, the weights average 1."""
     mean = plain_mean(window.cohort, inverse * ~window.is_lost, influence=True)
     assert mean.influence is not None
@@ -65,5 +66,5 @@ def _misfit(window: Window, inverse: Floats) -> tuple[Note, ...]:
     is_far = (np.abs(mean.value - 1) > np.maximum(_FAR, noise)) & (window.cohort.n >= 20)
     if not is_far.any():
         return ()
-    text = "the weights from `censoring` average {:.2f} and not 1: the curve does not fit the data"
+    text = "the weights from `censoring` average {:.2f} and not 1: " + why
     return (Note(np.array([text.format(value) for value in mean.value]), is_far),)
