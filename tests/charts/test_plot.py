@@ -664,3 +664,30 @@ def test_altair_loads_on_demand_and_pandas_never():
         "assert 'pandas' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+class TestWholeCurves:
+    @pytest.mark.parametrize("horizon", [500, [300, 500]])
+    def test_an_error_of_the_time_has_a_linear_axis_of_any_size(self, horizon):
+        cohort = COHORT.with_columns(pl.col("time") * 1000)
+        result = cohort.survacc.time_error(predicted=pl.lit(400), horizon=horizon, loss="squared")
+        numbers = [x.replace(",", "") for x in texts(result.survacc.plot())]
+        ticks = [int(x) for x in numbers if x.isdigit() and int(x) > 1000]
+        assert len(ticks) > 2
+        assert np.ptp(np.diff(ticks)) == 0
+
+    def test_methods_and_integrals_are_named_and_a_missing_horizon_is_not(self):
+        curves = {name: weibull(name) for name in ("eta", "noisy")}
+        scored = {"survival": curves, "horizon": 0.5}
+        likelihood = COHORT.survacc.log_likelihood(survival=curves)
+        assert "method: curves joined by lines" in texts(likelihood.survacc.plot())
+        assert "method: Haider" in texts(
+            COHORT.survacc.d_calibration(survival=curves).survacc.plot()
+        )
+        errors = [COHORT.survacc.prediction_error(**scored, integrated=x) for x in (False, True)]
+        stack = pl.concat([*errors, likelihood], how="diagonal")
+        titles = ["Brier score", "Brier score, integrated", "Log likelihood"]
+        shown = texts(stack.survacc.plot())
+        assert set(titles) <= set(shown)
+        assert not any("null" in text for text in shown)
+        assert stack.survacc.table()["metric"].to_list() == titles

@@ -13,6 +13,7 @@ from survacc.charts import (
     style,
     trend,
 )
+from survacc.charts.names import with_integrals_named
 from survacc.charts.table import BESIDE, INTERVAL, Table
 from survacc.errors import InputError
 
@@ -35,7 +36,7 @@ _DIFFERENCES = ("difference", "difference_low", "difference_high")
 
 
 def chart(frame: pl.DataFrame | pl.LazyFrame, unit: str | None, difference: bool) -> style.Chart:
-    rows = frame.lazy().collect()
+    rows = with_integrals_named(frame.lazy().collect())
     metrics = rows["metric"].unique(maintain_order=True)
     curve = next((name for name in metrics if name in _AXES), "")
     axis = _AXES.get(curve)

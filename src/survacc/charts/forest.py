@@ -8,7 +8,7 @@ import polars as pl
 
 from survacc.charts import style
 from survacc.charts.names import Metric, describe
-from survacc.charts.table import INTERVAL, MAX_PANELS, Table, numbered
+from survacc.charts.table import INTERVAL, MAX_PANELS, SETTINGS, Table, numbered
 
 # More lines than usual are drawn only for a meta-analysis. Other estimates are then ranked.
 USUAL_LINES, _MAX_LINES = 60, 200
@@ -27,7 +27,9 @@ def chart(table: Table, reference: str | None) -> style.Chart:
     table = table.with_columns(colour=label)
     panels = []
     for own in table.parts("metric"):
-        metric, keys = describe(own.rows["metric"][0], reference), shared + own.varying(["method"])
+        metric = describe(own.rows["metric"][0], reference)
+        keys = [key for key in shared if key not in SETTINGS or own.rows[key].count()]
+        keys += own.varying(["method"])
         for part in own.parts("method") if own.rows.height > USUAL_LINES else [own]:
             panels.append(panel(part, keys, metric, colours, counts=not table.sample()))
     title = "Accuracy" if len(metrics) > 1 else metric.title
@@ -56,7 +58,12 @@ def panel(
         runs_left=pl.min_horizontal(places) < limits[0],
         runs_right=pl.max_horizontal(places) > limits[1],
     )
-    ticks: dict[str, Any] = {"grid": False, "tickCount": 5, "labelFlush": False}
+    ticks: dict[str, Any] = {
+        "grid": False,
+        "tickCount": 5,
+        "labelFlush": False,
+        "labelSeparation": 8,
+    }
     along = style.along(limits, metric.title, kind=metric.scale, padding=12, **ticks)
     x = alt.X("estimate:Q", **along)
     y = alt.Y("drop:Q", scale=None, axis=None)

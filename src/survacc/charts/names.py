@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import polars as pl
+
 from survacc.inference.estimate import MEASURES
 
 
@@ -26,7 +28,23 @@ _METHODS = {
     "cox": "Cox regression",
     "pseudo": "pseudo-values",
     "hinge": "hinge loss",
+    "haider": "Haider",
+    "interpolated": "curves joined by lines",
 }
+_INTEGRATED = "integrated_"
+_ERRORS = ["brier_score", "absolute_error", "log_loss"]
+_OF_A_WINDOW = ["auc", *_ERRORS, *(f"scaled_{name}" for name in _ERRORS)]
+
+
+def with_integrals_named(rows: pl.DataFrame) -> pl.DataFrame:
+    """In a result, only a null `horizon` shows that a metric was averaged over horizons."""
+    if "metric" not in rows or "horizon" not in rows:
+        return rows
+    metric = pl.col("metric").cast(pl.String)
+    is_integral = metric.is_in(_OF_A_WINDOW) & pl.col("horizon").is_null()
+    return rows.with_columns(
+        metric=pl.when(is_integral).then(_INTEGRATED + metric).otherwise(metric)
+    )
 
 
 def describe(metric: str, reference: str | None = None) -> Metric:
@@ -36,8 +54,12 @@ def describe(metric: str, reference: str | None = None) -> Metric:
     """
     words = str(metric).replace("_", " ")
     known = Metric(words[:1].upper() + words[1:])
-    if (measure := MEASURES.get(metric)) is not None:
-        known = Metric(measure.title, measure.guide, "log" if measure.scale == "log" else "linear")
+    plain = str(metric).removeprefix(_INTEGRATED)
+    if (measure := MEASURES.get(plain)) is not None:
+        # An error of a time has its interval on the log scale too, but it is no ratio.
+        is_ratio = measure.scale == "log" and measure.guide == 1
+        title = measure.title if plain == metric else f"{measure.title}, integrated"
+        known = Metric(title, measure.guide, "log" if is_ratio else "linear")
     return known if reference is None else Metric(f"{known.title} minus that of {reference}", 0)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from survacc.api.glossary import documented
-from survacc.charts.names import describe, method_name
+from survacc.charts.names import describe, method_name, with_integrals_named
 from survacc.data.checks import check_whole
 from survacc.data.columns import Frame, frame_of
 from survacc.data.selection import check_frame
@@ -55,7 +55,7 @@ def table(frame: Frame, *, digits: int = 3) -> Frame:
             f"A table takes at most {_MOST_ROWS:,} rows, and this result has {rows.height:,}. "
             "Filter it, or read its curves at a few points with `at=` or `thresholds=`."
         )
-    found = _Writer(rows, columns, digits).table()
+    found = _Writer(with_integrals_named(rows), columns, digits).table()
     return found if isinstance(frame, pl.DataFrame) else found.lazy()
 
 
