@@ -1,6 +1,7 @@
-"""The tutorials on real data, and what each sets out to show."""
+"""The tutorials, and what each sets out to show."""
 
 import runpy
+from datetime import date
 
 import polars as pl
 import pytest
@@ -77,3 +78,48 @@ def test_censoring_the_deaths_doubles_the_predicted_risk(tmp_path):
     compete, censored = by_metric["scaled_brier_score",]["estimate"]
     assert censored < 0 < compete
     assert "overview" in figures_in(tmp_path)
+
+
+def test_dependent_censoring_biases_the_textbook_auc(tmp_path):
+    results = run("dependent_censoring", tmp_path)
+    textbook, default, formula = results["auc"].filter(horizon=13)["estimate"]
+    assert textbook + 0.01 < default == pytest.approx(formula, abs=0.003)
+    low_risk, *others = results["followed"]["censoring_survival"]
+    assert low_risk < min(others) - 0.05
+
+    simulated = results["simulated"]
+    is_biased = pl.col("bias") > 0.01
+    assert simulated.filter(is_biased).select("dropout", "censoring").rows() == [
+        ("high scores leave", "independent"),
+        ("the robust leave", "independent"),
+        ("the robust leave", "left out"),
+    ]
+    assert simulated["coverage"].min() < 0.75
+    assert simulated.filter(~is_biased)["bias"].abs().max() < 0.004
+    assert simulated.filter(~is_biased)["coverage"].min() > 0.92
+    assert len(figures_in(tmp_path)) == 2
+
+
+def test_the_papers_table_is_whole(tmp_path):
+    results = run("paper_table", tmp_path)
+    table, scores = results["table"], results["scores"]
+    assert len(table) == 6
+    assert "note" not in table
+    cells = table.head(5).select("Cox", "Forest", "Network", "^.*difference$").unpivot()["value"]
+    assert cells.str.contains(r"^[-.\d]+ \([-.\d]+, [-.\d]+\)$").sum() == 25
+    assert table.tail(1).select("Cox", "Forest", "Network").cast(float).min_horizontal()[0] > 0.05
+    # Cox's curves never cross, so both concordances are that of R survival's coxph.
+    cox = scores.filter(metric="concordance", prediction="Cox")["estimate"]
+    assert cox.to_list() == pytest.approx([0.703264780] * 2, abs=1e-6)
+    assert scores.filter(method="antolini")["difference"].min() > 0
+    assert len(figures_in(tmp_path)) == 3
+
+
+def test_the_monitor_finds_the_drift_and_nothing_else(tmp_path):
+    results = run("churn_monitoring", tmp_path)
+    drifted = [("consumer", date(2025, month, 1)) for month in range(7, 12)]
+    assert results["alerts"].select("segment", "month").rows() == drifted
+    accuracy = results["accuracy"]
+    assert accuracy.filter(metric="auc")["n"].sum() == 60_000
+    assert (accuracy["estimate"].is_null() == (accuracy["month"] >= date(2025, 12, 1))).all()
+    assert figures_in(tmp_path) == ["churn_monitoring"]
