@@ -8,16 +8,14 @@ import re
 
 import polars as pl
 import pytest
+from pages import examples, run_page
 from paths import ROOT
 
 import survacc
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLES = {
-    page: blocks
-    for page in PAGES
-    if (blocks := re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S))
-}
+# The tests of these pages run them, and check their answers too.
+CHECKED = {"coming-from.md", "large-data.md", "recipes.md"}
 DOCSTRINGS = [
     test
     for module in pkgutil.walk_packages(survacc.__path__, "survacc.")
@@ -29,12 +27,12 @@ DOCSTRINGS = [
 ]
 
 
-@pytest.mark.parametrize("page", EXAMPLES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [x for x in PAGES if examples(x) and x.name not in CHECKED], ids=lambda page: page.name
+)
 def test_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "__main__"}
-    for block in EXAMPLES[page]:
-        exec(compile(block, page.name, "exec"), namespace)
+    run_page(page)
 
 
 @pytest.mark.parametrize("docstring", DOCSTRINGS, ids=lambda test: test.name)

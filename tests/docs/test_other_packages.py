@@ -1,6 +1,4 @@
-"""The recipes, and what docs/coming-from.md says of scikit-survival and lifelines."""
-
-import re
+"""What docs/coming-from.md says of other Python packages."""
 
 import lifelines
 import numpy as np
@@ -9,8 +7,8 @@ import polars as pl
 import pytest
 from lifelines.utils import concordance_index
 from numpy.testing import assert_allclose
+from pages import run_page
 from paths import DATA, ROOT
-from sklearn.model_selection import KFold
 from sksurv import metrics, nonparametric
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.util import Surv
@@ -18,14 +16,6 @@ from sksurv.util import Surv
 import survacc
 
 TIMES = [0.3, 0.6, 0.9]
-
-
-def run_page(name):
-    namespace = {}
-    text = (ROOT / "docs" / name).read_text(encoding="utf-8")
-    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(block, namespace)
-    return namespace
 
 
 def outcome(frame, time="time"):
@@ -46,11 +36,6 @@ def cohort():
     frame = pl.read_csv(DATA / "cohort.csv")
     assert frame["time"].is_unique().all()
     return frame.with_columns(s=np.exp(-2 * np.outer(frame["eta"].exp(), np.square(TIMES))))
-
-
-@pytest.fixture(scope="module")
-def recipes():
-    return run_page("recipes.md")
 
 
 class TestScikitSurvival:
@@ -137,7 +122,7 @@ class TestScikitSurvival:
         assert_allclose(estimates(ours), 2 / 3)
 
     def test_the_training_cohorts_censoring_gives_their_auc(self):
-        page = run_page("coming-from.md")
+        page = run_page(ROOT / "docs" / "coming-from.md")
         train, test = page["train"], page["test"].with_columns(pl.col("time").clip(0, 0.6))
         theirs = metrics.cumulative_dynamic_auc(
             outcome(train), outcome(test), test["x1"].to_numpy(), 0.5
@@ -211,48 +196,44 @@ class TestLifelines:
         assert_allclose(ours["std_error"], theirs.standard_errors_, 1e-6)
 
 
-class TestRecipes:
-    def brier(self, y, survival, times):
-        """scikit-survival's, with events moved before the censorings that they tie with."""
-        time = y["time"] + 0.01 * ~y["cens"]
-        apart = Surv.from_arrays(y["cens"], time)
-        return metrics.brier_score(apart, apart, survival, times)[1]
+class TestStoredAnswers:
+    """Of pycox 0.3.0 and SurvivalEVAL 0.9.0, which both need torch."""
 
-    def test_scikit_survival(self, recipes):
-        forest, X, y, times = (recipes[k] for k in ("forest", "X_test", "y_test", "horizons"))
-        assert_allclose(estimates(recipes["forest_c"]), forest.score(X, y), 1e-12)
-        survival = [each(times) for each in forest.predict_survival_function(X)]
-        assert_allclose(estimates(recipes["forest_error"]), self.brier(y, survival, times), 1e-10)
+    GRID, HORIZONS = np.linspace(0, 1.6, 17), (0.33, 0.62)
 
-    def test_lifelines(self, recipes):
-        y, times = recipes["y_test"], recipes["horizons"]
-        apart = Surv.from_arrays(y["cens"], y["time"] + 0.01 * ~y["cens"])
-        score = recipes["fitter"].predict_partial_hazard(recipes["X_test"]).to_numpy()
-        theirs = metrics.cumulative_dynamic_auc(apart, apart, score, times)[0]
-        cox, forest = recipes["comparison"].partition_by("prediction")
-        assert_allclose(estimates(cox), theirs, 1e-10)
-        assert_allclose(forest["difference"], estimates(forest) - theirs, 1e-8)
+    def scored(self, cohort, interpolation, tied):
+        if tied:
+            cohort = cohort.with_columns((pl.col("time") * 20).ceil() / 20, pl.col("eta").round())
+        survival = np.exp(-2 * np.exp(cohort["eta"].to_numpy()[:, None] / 2) * self.GRID**2)
+        curve = survacc.curve("s", times=self.GRID, interpolation=interpolation)
+        return lambda verb, **options: estimates(
+            verb(cohort.with_columns(s=survival), survival=curve, **options)
+        )
 
-    def test_numpy_matrix(self, recipes):
-        survival = (1 - recipes["hazard"][:, :1].astype(float)) ** np.array([1, 2, 5])
-        theirs = self.brier(recipes["y_test"], survival, recipes["horizons"])
-        assert_allclose(estimates(recipes["network_error"]), theirs, 1e-6)
+    def test_pycox_agrees_without_tied_times(self, cohort):
+        ours = self.scored(cohort, "step", tied=False)
+        assert_allclose(ours(survacc.concordance, method="antolini"), 0.7593259969539009, 1e-12)
+        for loss, theirs in [
+            ("squared", [0.16937201257541737, 0.14658432994176837]),
+            ("log", [0.5007070058502664, 0.4602946345020649]),
+        ]:
+            found = ours(survacc.prediction_error, horizon=self.HORIZONS, loss=loss)
+            assert_allclose(found, theirs, 1e-12)
 
-    def test_pandas(self, recipes):
-        theirs = [
-            concordance_index(group["time"], -group["pnodes"], group["event"])
-            for _, group in recipes["frame"].groupby("horTh=yes")
+    def test_survival_eval_agrees_under_ties(self, cohort):
+        ours = self.scored(cohort, "linear", tied=True)
+        found = [
+            ours(survacc.concordance, method="antolini"),
+            ours(survacc.auc, horizon=0.62),
+            ours(survacc.prediction_error, horizon=0.5),
+            ours(survacc.prediction_error, horizon=self.HORIZONS, integrated=True),
+            ours(survacc.time_error, horizon=1.6, method="hinge"),
         ]
-        assert_allclose(estimates(recipes["by_therapy"]), theirs, 1e-12)
-
-    def test_scorer(self, recipes):
-        X, y, times = recipes["X_train"], recipes["y_train"], recipes["horizons"]
-        train, test = next(KFold(3).split(X))
-        model = CoxPHSurvivalAnalysis(alpha=0.1).fit(X.iloc[train], y[train])
-        X, y, results = X.iloc[test], y[test], recipes["search"].cv_results_
-        errors = self.brier(y, [each(times) for each in model.predict_survival_function(X)], times)
-        average = np.trapezoid(errors, times) / (times[-1] - times[0])
-        assert_allclose(results["split0_test_brier"][0], -average, 1e-10)
-        apart = Surv.from_arrays(y["cens"], y["time"] + 0.01 * ~y["cens"])
-        theirs = metrics.cumulative_dynamic_auc(apart, apart, model.predict(X), 1095)[0]
-        assert_allclose(results["split0_test_auc"][0], theirs, 1e-10)
+        theirs = [
+            0.8053812532456,
+            0.8726969002210,
+            0.1604361772769,
+            0.1491547173758,
+            0.1475520051384,
+        ]
+        assert_allclose(np.concatenate(found), theirs, 1e-11)

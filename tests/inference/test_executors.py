@@ -6,7 +6,7 @@ from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPool
 
 import polars as pl
 import pytest
-from distributed import Client, LocalCluster
+from clusters import local_client
 from polars.testing import assert_frame_equal
 
 from survacc import InputError
@@ -44,15 +44,7 @@ QUERIES = {
 
 @pytest.fixture(scope="module")
 def client():
-    cluster = LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        scheduler_port=0,
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-    )
-    with cluster, Client(cluster, set_as_default=False) as client:
+    with local_client() as client:
         yield client
 
 
