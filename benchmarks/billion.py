@@ -3,8 +3,9 @@
     python benchmarks/billion.py [--rows 1e7 1e8 1e9]
     python benchmarks/billion.py --rounding
 
-Each size is written to Parquet in parts, at about 5 GB for 1e9 rows, and then scored in a fresh process.
-Its memory is that process's peak resident size (Linux). `--rounding` measures what the tally loses.
+Each size is written to Parquet in parts, at about 5 GB for 1e9 rows, and then scored in a fresh
+process. Its memory is that process's peak resident size (Linux). `--rounding` measures what the
+tally loses.
 """
 
 import argparse
