@@ -68,6 +68,24 @@ def test_risks_after_a_landmark(run):
     assert_allclose(delayed["risk"], refit(delayed, "x1", risk(0.3), entry="entry"))
 
 
+def test_a_float32_landmark_meets_the_events_at_both_ends_of_its_window():
+    df = COHORT.with_columns(time=pl.col("week") / 10, at=0.7).filter(pl.col("time") > 0.75)
+    exact, narrow = (
+        df.cast({"at": dtype}).survacc.cross_predict("x1", landmark="at", horizon=0.3, id="id")
+        for dtype in (pl.Float64, pl.Float32)
+    )
+    assert narrow["risk"].equals(exact["risk"])
+
+
+def test_the_folds_are_those_of_release_0_1():
+    for id, expected in {
+        None: "102344122402304342403404443022",
+        "family": "333333331112222223333333334442",
+    }.items():
+        folds = COHORT.survacc.cross_predict("1", seed=7, id=id, strata="site")["fold"]
+        assert "".join(map(str, folds[:30])) == expected
+
+
 def test_durations_and_horizons_past_follow_up():
     df = COHORT.with_columns(t=pl.duration(weeks="week"))
     timed = df.survacc.cross_predict("x1", time="t", horizon=timedelta(weeks=9))

@@ -287,6 +287,21 @@ def test_a_reversed_learner_gets_a_note_and_unequal_folds_do_not():
     assert "wrong way" in backwards["note"][2]
 
 
+@each_method
+def test_a_model_without_terms_is_a_reference_that_knows_nothing(method):
+    result = COHORT.survacc.validate(["1", "x1"], horizon=0.4, reference="1", **method)
+    assert result["estimate"][:3].to_list() == pytest.approx([0.5] * 3, abs=1e-13)
+    assert result["estimate"][4] == pytest.approx(0, abs=0.01)
+    assert (result["p_value"][8:13] < 0.05).all()
+
+
+def test_a_lazy_frame_fits_on_collect_and_before_any_filter():
+    spy, df = refit_oracle.Spy(by_rank), COHORT.with_columns(row=pl.row_index())
+    query = df.lazy().survacc.validate(spy, horizon=0.4).filter(metric="auc").select("n")
+    assert (query.collect_schema(), spy.fits) == ({"n": pl.Int64}, [])
+    assert (query.collect().item(), len(spy.fits)) == (len(df), 1 + 10 * 5)
+
+
 def test_no_rows_in_a_group_give_no_rows(run):
     result = run(COHORT.clear(), lambda f: f.survacc.validate("x1", horizon=1, by="site"))
     assert result.is_empty()

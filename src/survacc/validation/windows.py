@@ -37,7 +37,8 @@ class Windows:
 
 
 def _stacked(field: Field, selected: pl.DataFrame, cohort: Cohort) -> Floats:
-    series = field.read(selected)
+    if (series := field.read(selected)).dtype == pl.Float32:
+        series = series.cast(pl.String).cast(pl.Float64)  # it means the decimal that it prints as
     counted = checks.read_times(series.gather(cohort.rows), field.label)
     if early := np.count_nonzero(cohort.time <= counted):
         remedy = "Keep only those still at risk at their landmark, as the verb `landmark` does."
