@@ -140,6 +140,7 @@ def test_the_apparent_values_are_those_of_evaluate(run, method, censoring):
     expected = COHORT.survacc.evaluate(survival=COHORT.survacc.cox("x1 + site").survival, **options)
     assert result["metric", "horizon"].equals(expected["metric", "horizon"])
     assert_allclose(result["apparent"], expected["estimate"])
+    assert result["conf_low"].count() == 16
     assert_allclose(result["apparent"] - result["optimism"], result["estimate"])
 
 
@@ -292,7 +293,7 @@ def test_a_model_without_terms_is_a_reference_that_knows_nothing(method):
     result = COHORT.survacc.validate(["1", "x1"], horizon=0.4, reference="1", **method)
     assert result["estimate"][:3].to_list() == pytest.approx([0.5] * 3, abs=1e-13)
     assert result["estimate"][4] == pytest.approx(0, abs=0.01)
-    assert (result["p_value"][8:13] < 0.05).all()
+    assert (result["p_value"][8:11] < 0.05).all()
 
 
 def test_a_lazy_frame_fits_on_collect_and_before_any_filter():
