@@ -1,6 +1,7 @@
 """The descriptions of the keywords that verbs share, written once."""
 
 import inspect
+import re
 import textwrap
 
 from survacc.api.unknown_keywords import Verb, explaining_keywords
@@ -59,11 +60,15 @@ KEYWORDS = {
     ),
     "confidence": "The level of the intervals. `None` skips standard errors and their cost.",
     "reference": "The name of one prediction. Adds the others' paired differences from it.",
-    "bootstrap": "A number of resamples, for percentile intervals in place of Wald ones.",
+    "bootstrap": "A number of resamples, for percentile intervals in place of the usual ones.",
     "seed": "Fixes the resamples.",
     "executor": "A `concurrent.futures.Executor` to spread the resamples over.",
 }
-_PLACEHOLDER = "{shared}"
+_FRAME = (
+    "The data: a polars DataFrame or LazyFrame, or a pandas or Arrow frame. In "
+    "`frame.survacc.{verb}(...)`, it is the frame before the dot."
+)
+_PLACEHOLDER, _HEADING = "{shared}", "Parameters\n----------\n"
 
 
 def documented(verb: Verb) -> Verb:
@@ -72,11 +77,16 @@ def documented(verb: Verb) -> Verb:
     The verb then also says why it does not take any other keyword.
     """
     text = inspect.cleandoc(verb.__doc__ or "")
-    described = {name for line in text.splitlines() for name in line.split(", ")}
-    entries = [
-        f"{name}\n{textwrap.indent(textwrap.fill(KEYWORDS[name], 88), '    ')}"
-        for name in inspect.signature(verb).parameters
-        if name in KEYWORDS and name not in described
-    ]
+    headings = re.findall(r"^\w.*", text.partition(_HEADING)[2], re.M)
+    described = {name for heading in headings for name in heading.split(", ")}
+    missing = [name for name in inspect.signature(verb).parameters if name not in described]
+    if "frame" in missing:
+        frame = _entry("frame", _FRAME.format(verb=verb.__name__))
+        text = text.replace(_HEADING, f"{_HEADING}{frame}\n")
+    entries = [_entry(name, KEYWORDS[name]) for name in missing if name in KEYWORDS]
     verb.__doc__ = text.replace(_PLACEHOLDER, "\n".join(entries))
     return explaining_keywords(verb)
+
+
+def _entry(name: str, description: str) -> str:
+    return f"{name}\n{textwrap.indent(textwrap.fill(description, 88), '    ')}"

@@ -36,6 +36,7 @@ class PublishedModel(Stored, kind="published"):
 
     @property
     def formula(self) -> str:
+        """The formula that it was given."""
         return self._score.formula
 
     @property
@@ -54,7 +55,13 @@ class PublishedModel(Stored, kind="published"):
         return SubdistributionCurve(self._giving("incidence"))
 
     def baseline(self, at: Times | None = None) -> pl.DataFrame:
-        """`time` and `survival` (or `incidence`) where the score is 0."""
+        """`time` and `survival` (or `incidence`) where the score is 0.
+
+        Parameters
+        ----------
+        at
+            A time or a list. By default, those of the baseline that was given.
+        """
         name = self._gives or "survival"
         return self._giving(name).table(at, name)
 

@@ -49,8 +49,10 @@ def joint_cohort(
 
     Returns
     -------
-    One row per visit: `id`, `year` (of the visit), `y` (the measured marker), `group`, `time`,
-    `event` and `subcohort`. Every marker is given; set to null those that a design would not have.
+    DataFrame
+        One row per visit: `id`, `year` (of the visit), `y` (the measured marker), `group`, `time`,
+        `event` and `subcohort`. Every marker is given; set to null those that a design would not
+        have.
 
     Examples
     --------
@@ -101,6 +103,11 @@ def joint_cohort(
 
 def joint_intercept(event_share: float) -> float:
     """The `intercept` at which this share of `joint_cohort` is expected to have the event.
+
+    Parameters
+    ----------
+    event_share
+        A share between 0 and 1.
 
     Examples
     --------

@@ -52,7 +52,8 @@ def weibull_cohort(
 
     Returns
     -------
-    The columns `time`, `event`, `score` (the one that gave the outcome) and the covariates.
+    DataFrame
+        The columns `time`, `event`, `score` (the one that gave the outcome) and the covariates.
 
     Examples
     --------
@@ -89,13 +90,24 @@ def weibull_cohort(
 
 
 def weibull_survival(score: Column = "score") -> Callable[[pl.Expr], pl.Expr]:
-    """The cohort's true survival curve, for `survival=`; or that of another log hazard ratio."""
+    """The cohort's true survival curve, for `survival=`; or that of another log hazard ratio.
+
+    Parameters
+    ----------
+    score
+        The log hazard ratio: a column or an expression.
+    """
     rate = _BASE_RATE * column(score, "score").cast(pl.Float64).exp()
     return lambda time: (-rate * time**2).exp()
 
 
 def true_incident_auc(time: float) -> float:
     """The chance that one who has the event at `time` outscores one who is event-free after it.
+
+    Parameters
+    ----------
+    time
+        A time in the follow-up of `weibull_cohort`.
 
     Examples
     --------
@@ -108,7 +120,13 @@ def true_incident_auc(time: float) -> float:
 
 
 def true_concordance(horizon: float = 1.0) -> float:
-    """The chance that the first of two to have the event scores higher, if it is by `horizon`."""
+    """The chance that the first of two to have the event scores higher, if it is by `horizon`.
+
+    Parameters
+    ----------
+    horizon
+        A time in the follow-up of `weibull_cohort`.
+    """
     _check_time("horizon", horizon)
     return _share_ranked_right(
         lambda case, control: -np.expm1(-(case + control) * horizon**2) * case / (case + control)
@@ -116,7 +134,13 @@ def true_concordance(horizon: float = 1.0) -> float:
 
 
 def true_auc(horizon: float) -> float:
-    """The chance that one who has the event by `horizon` outscores one who does not."""
+    """The chance that one who has the event by `horizon` outscores one who does not.
+
+    Parameters
+    ----------
+    horizon
+        A time in the follow-up of `weibull_cohort`.
+    """
     _check_time("horizon", horizon)
     return _share_ranked_right(
         lambda case, control: -np.expm1(-case * horizon**2) * np.exp(-control * horizon**2)
@@ -124,7 +148,13 @@ def true_auc(horizon: float) -> float:
 
 
 def true_brier_score(horizon: float) -> float:
-    """The Brier score of the true risks by `horizon`: the mean of S (1 - S)."""
+    """The Brier score of the true risks by `horizon`: the mean of S (1 - S).
+
+    Parameters
+    ----------
+    horizon
+        A time in the follow-up of `weibull_cohort`.
+    """
     _check_time("horizon", horizon)
     score, mass = _half_normal_rule()
     survival = np.exp(-_rate(np.stack([-score, score])) * horizon**2)

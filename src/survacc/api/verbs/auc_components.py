@@ -41,8 +41,9 @@ def auc_components(
 
     Returns
     -------
-    Four rows per window. `auc` is the share of the kind's `pair_weight` that is ranked right.
-    `contribution` divides by the weight of all kinds instead, and sums to the whole AUC.
+    DataFrame or LazyFrame
+        Four rows per window. `auc` is the share of the kind's `pair_weight` that is ranked right.
+        `contribution` divides by the weight of all kinds instead, and sums to the whole AUC.
 
     Examples
     --------

@@ -37,12 +37,14 @@ def cox(
     formula
         The covariates, such as `"age * sex + np.log(crp) + C(grade)"`.
     cause
-        Model the hazard of this cause, with `event` holding 0 for censored and a number for each
-        cause. The other causes are fitted too, for `incidence`, as in riskRegression's `CSC`.
+        Model the hazard of this cause. `event` then holds a number for each cause and 0 for
+        censored, or a name for each and `"censored"`. The other causes are fitted too, for
+        `incidence`, as in riskRegression's `CSC`.
     id
         The subject. Standard errors are robust, with a subject's rows as one cluster.
     weight
         Sampling weight; standard errors are robust. A row of weight 0 is ignored.
+        For a number of identical subjects, use `count`.
     strata
         Columns whose combinations each have their own baseline hazard. On stacked landmark data,
         `strata="landmark", id=...` gives a landmark Cox model.

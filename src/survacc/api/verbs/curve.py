@@ -15,6 +15,8 @@ def curve(
     """A curve through each row's predictions at some times.
 
     At time 0 it is 1 as `survival=` or `censoring=`, and 0 as `risk=`, unless `times` starts at 0.
+    Called with a time, it gives an expression. It then starts at 0 in the rows that rise, and at 1
+    in the others.
 
     Parameters
     ----------

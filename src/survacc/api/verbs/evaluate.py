@@ -41,7 +41,8 @@ def evaluate(
     The rows are Harrell's and Uno's `concordance` up to the horizon, `auc`, the Brier score and the
     scaled one of `prediction_error`, and `observed_expected`, `slope` and `ici` of `calibration`.
     Each equals what its own verb gives, but the data are read and sorted once. With `strata`
-    or a column `fold`, the concordances, the AUC and the slope are those within them.
+    or a column `fold`, the concordances, the AUC and the slope are those within them. Under a
+    `censoring` curve, Uno's C is null, as it takes no such curve.
 
     Parameters
     ----------

@@ -65,6 +65,7 @@ def incident_auc(
         Use the events up to this long after the landmark.
     censoring
         `"independent"` uses one censoring curve, even where censoring depends on the prediction.
+        A formula such as `"~ age + site"` gives a curve to each band of that Cox model's score.
     {shared}
 
     Examples

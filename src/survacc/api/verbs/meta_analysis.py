@@ -21,6 +21,8 @@ def meta_analysis(frame: Frame, *, over: str, confidence: float = 0.95) -> Frame
 
     Parameters
     ----------
+    frame
+        The results of all sites, in one frame.
     over
         The column that tells the sites apart.
     confidence

@@ -37,9 +37,13 @@ def net_benefit(
     """True less weighted false positives per subject, of treating those with `risk > threshold`.
 
     A false positive weighs threshold / (1 - threshold). The risk among the treated is their own
-    Kaplan-Meier risk (Aalen-Johansen's with `cause`), or their weighted share of cases if
-    `censoring` is given. The predictions `"treat all"` and `"treat none"` are added last, and can
-    be the `reference`.
+    Kaplan-Meier risk (Aalen-Johansen's with `cause`), which is null if the last of them is censored
+    inside the window. Where censoring weights differ between subjects, as in bands or under a
+    formula or a curve, it is their weighted share of cases.
+
+    The result has a row per `threshold`. The predictions `"treat all"` and `"treat none"` are added
+    last, and can be the `reference`. Time grows with rows times thresholds, and memory with rows
+    alone.
 
     Parameters
     ----------

@@ -47,9 +47,11 @@ def pairs(
 
     Returns
     -------
-    One row per pair, by prediction, window and group. `kind` is 1 for a case and a control, 2 if
-    one censored in the window stands as the case, 3 if one stands as the control, and 4 if both do.
-    `concordant` is 1 if the case has the higher risk, 0.5 for a tie, and otherwise 0.
+    DataFrame or LazyFrame
+        One row per pair, with its `pair_weight`, by prediction, window and group. `kind` is 1 for a
+        case and a control, 2 if one censored in the window stands as the case, 3 if one stands as
+        the control, and 4 if both do. `concordant` is 1 if the case has the higher risk, 0.5 for a
+        tie, and otherwise 0.
 
     Examples
     --------

@@ -36,6 +36,8 @@ def plot(
 
     Parameters
     ----------
+    frame
+        A result of any verb, or a model's `coefficients`.
     unit
         What times are measured in, such as `"years"`, for the labels. Durations are converted to
         it, and it is then one of years, months, weeks, days, hours, minutes and seconds.

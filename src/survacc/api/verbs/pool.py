@@ -26,6 +26,8 @@ def pool(frame: Frame, *, over: str, confidence: float = 0.95) -> Frame:
 
     Parameters
     ----------
+    frame
+        The results of all imputations, in one frame.
     over
         The column that tells the imputations apart.
     confidence

@@ -36,7 +36,8 @@ def roc(
     """Sensitivity, specificity and predictive values of calling `risk > threshold` positive.
 
     Cases, controls and censoring weights are those of `auc`. With `survival=`, the risk is
-    1 - survival. Intervals hold at each threshold by itself.
+    1 - survival. Round-off does not count as exceeding, so a survival of 0.7 is negative at 0.3.
+    Intervals hold at each threshold by itself.
 
     Parameters
     ----------
@@ -44,6 +45,15 @@ def roc(
         A number or a list. By default, minus infinity and every distinct prediction, so that the
         area under the curve by the trapezoid rule is `auc`.
     {shared}
+
+    Returns
+    -------
+    DataFrame or LazyFrame
+        A row per `threshold`, with the weighted share of cases who are positive (`sensitivity`), of
+        controls who are negative (`specificity`), of positives who are cases (`ppv`) and of
+        negatives who are controls (`npv`). Each has columns that end in `_std_error`, `_low` and
+        `_high`. If an `id` has several rows in the window's cohort, those need `thresholds` or
+        `bootstrap`. To compare models, use `auc` with `reference`.
 
     Examples
     --------

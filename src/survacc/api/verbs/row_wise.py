@@ -158,12 +158,14 @@ def censoring_weight(
     weight: Column | None = None,
     count: Column | None = None,
 ) -> pl.Expr:
-    """Each row's inverse probability of censoring weight, as `auc` and `prediction_error` use it.
+    """Each row's inverse probability of censoring weight, from one censoring curve.
 
     A row whose outcome in the window is known weighs 1 / G(min(time, end)-), G being the reverse
     Kaplan-Meier curve of those at risk at the landmark. Every other row weighs 0; of start-stop
     rows, the one that spans the landmark carries the subject's value. `weight` shapes G and is not
     multiplied in. All values are null if nobody is followed to the end of the window.
+
+    These are the weights of `auc` and `prediction_error` under `censoring="independent"`.
 
     Parameters
     ----------

@@ -38,6 +38,8 @@ def table(frame: Frame, *, digits: int = 3) -> Frame:
 
     Parameters
     ----------
+    frame
+        A result that has an estimate and its standard error or interval, of at most 50,000 rows.
     digits
         The number of decimals, from 0 to 15. P-values always have three.
 

@@ -79,8 +79,10 @@ def validate(
         standard errors. Stacked landmark data need it.
     weight
         Sampling weight, in the metrics and in a formula's fit. A function must use it itself.
+        For a number of identical subjects, use `count`.
     count
-        The number of identical subjects that a row stands for. They are written out, with count 1.
+        The number of identical subjects that a row stands for. They are written out, with count 1,
+        so there may be 20 million at most.
     strata, ties, penalty
         For a formula, as in `cox`. A column of `landmark` is a stratum too.
     reference

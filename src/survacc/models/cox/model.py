@@ -42,6 +42,7 @@ class _Regression(Stored):
 
     @property
     def formula(self) -> str:
+        """The formula that it was fitted with."""
         return self._linear.design.formula
 
     @property
@@ -183,8 +184,12 @@ class CoxModel(_Regression, kind="cox"):
     def baseline(self, at: Times | None = None) -> pl.DataFrame:
         """`time` and `survival` where every term is 0, after any strata.
 
-        With `coefficients`, this is what `survacc.published` takes. Without `at`, the times are 0,
-        each event time and the end of follow-up.
+        With `coefficients`, this is what `survacc.published` takes.
+
+        Parameters
+        ----------
+        at
+            A time or a list. By default: 0, each event time and the end of follow-up.
         """
         if self.cause is not None:
             raise InputError(
@@ -219,7 +224,13 @@ class FineGrayModel(_Regression, kind="fine_gray"):
         return SubdistributionCurve(self._hazard)
 
     def baseline(self, at: Times | None = None) -> pl.DataFrame:
-        """`time` and `incidence` where every term is 0, as `CoxModel.baseline` gives survival."""
+        """`time` and `incidence` where every term is 0, as `CoxModel.baseline` gives survival.
+
+        Parameters
+        ----------
+        at
+            A time or a list. By default: 0, each event time and the end of follow-up.
+        """
         return self._hazard.table(at, "incidence")
 
 

@@ -29,9 +29,6 @@ class JointModel(Stored, kind="joint"):
 
     Attributes
     ----------
-    coefficients
-        `part, term, estimate, std_error, conf_low, conf_high, p_value`. The parts are `marker`,
-        `hazard`, `association` and `variance`, in that order.
     log_likelihood
         At the maximum.
     n, n_events
@@ -55,6 +52,12 @@ class JointModel(Stored, kind="joint"):
 
     @property
     def coefficients(self) -> pl.DataFrame:
+        """A frame of `part, term, estimate, std_error, conf_low, conf_high, p_value`.
+
+        The parts are `marker`, `hazard`, `association` and `variance`, in that order. Standard
+        errors come from the observed information. Intervals are Wald's, on the log scale for
+        variances.
+        """
         return pl.DataFrame(self._coefficients, nan_to_null=True)
 
     def predict(self, visits: Frame, landmark: Times, horizon: Times) -> Frame:
@@ -74,17 +77,18 @@ class JointModel(Stored, kind="joint"):
 
         Returns
         -------
-        One row per landmark, horizon and subject at risk, lazy if `visits` is. It holds the id,
-        `landmark`, `horizon`, and:
+        DataFrame or LazyFrame
+            One row per landmark, horizon and subject at risk, lazy if `visits` is. It holds the id,
+            `landmark`, `horizon`, and:
 
-        - `survival`: S(end) / S(landmark).
-        - The time, event and covariates.
-        - `survival_after_censoring`: S(end) / S(time), or 1 for those followed to the end. It is
-          what `auc` and `prediction_error` need for `method="model"`.
-        - The last known value of every other column, for use as `weight=` or `by=`.
+            - `survival`: S(end) / S(landmark).
+            - The time, event and covariates.
+            - `survival_after_censoring`: S(end) / S(time), or 1 for those followed to the end. It
+              is what `auc` and `prediction_error` need for `method="model"`.
+            - The last known value of every other column, for use as `weight=` or `by=`.
 
-        Score several landmarks with `landmark="landmark"`, and several horizons one at a time.
-        An id, time or event that was given as an expression is called `id`, `time` or `event`.
+            Score several landmarks with `landmark="landmark"`, and several horizons one at a time.
+            An id, time or event that was given as an expression is called `id`, `time` or `event`.
 
         Examples
         --------
@@ -98,7 +102,13 @@ class JointModel(Stored, kind="joint"):
         return self._predictor.predict(visits, *windows)
 
     def baseline_hazard(self, at: Times) -> pl.DataFrame:
-        """`time` and `hazard`, where the marker and every term of the hazard formula are 0."""
+        """`time` and `hazard`, where the marker and every term of the hazard formula are 0.
+
+        Parameters
+        ----------
+        at
+            A time or a list.
+        """
         return self._predictor.baseline_hazard(GivenTimes.parse(at, "at"))
 
     def _content(self) -> Content:

@@ -39,7 +39,13 @@ class Stored:
         raise NotImplementedError
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write a JSON file, which `survacc.load` reads in this and every later release."""
+        """Write a JSON file, which `survacc.load` reads in this and every later release.
+
+        Parameters
+        ----------
+        path
+            The file to write. One that exists is replaced.
+        """
         file, document = _file(path), self._document()
         document["checksum"] = _checksum(document)
         file.write_text(json.dumps(document, allow_nan=False) + "\n", "utf-8")
@@ -65,6 +71,11 @@ def load(path: str | PathLike[str]) -> Any:
     """Read the model that its `save` method wrote, in this release or an earlier one.
 
     A model's formulas run as Python code, so load only files that you trust.
+
+    Parameters
+    ----------
+    path
+        The JSON file.
 
     Raises
     ------
