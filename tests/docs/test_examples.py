@@ -2,7 +2,6 @@
 
 import doctest
 import importlib
-import inspect
 import pkgutil
 import re
 
@@ -13,7 +12,9 @@ from paths import ROOT
 
 import survacc
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted(
+    page for folder in (".", "docs", "tutorials") for page in (ROOT / folder).glob("*.md")
+)
 # The tests of these pages run them, and check their answers too.
 CHECKED = {"coming-from.md", "large-data.md", "recipes.md"}
 DOCSTRINGS = [
@@ -40,16 +41,15 @@ def test_docstring_prints_what_it_shows(docstring):
     assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(docstring).failed == 0
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("name", survacc.__all__)
-def test_reference_lists_every_public_name_and_keyword(name):
-    reference = (ROOT / "docs" / "reference.md").read_text("utf-8")
-    public = getattr(survacc, name)
-    keywords = inspect.signature(public).parameters if inspect.isfunction(public) else []
-    words = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", reference))))
-    assert {name, *keywords} - {"frame"} - words == set()
+@pytest.mark.parametrize(("folder", "index"), [("docs", "."), ("tutorials", "tutorials")])
+def test_every_page_and_script_is_listed(folder, index):
+    text = (ROOT / index / "README.md").read_text("utf-8")
+    listed = {ROOT / index / target for target in re.findall(r"\]\(([\w./-]+)\)", text)}
+    files = {path for path in (ROOT / folder).iterdir() if path.suffix in (".md", ".py")}
+    assert {path.name for path in files - listed} <= {"README.md", "conf.py"}

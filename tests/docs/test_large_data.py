@@ -86,6 +86,10 @@ def test_dask_workers_score_whole_groups(page, cluster, tmp_path, sites):
     assert_frame_equal(found, cohort.survacc.evaluate(by="site", **SCORED), rel_tol=1e-9)
 
 
+def test_a_cluster_draws_the_same_resamples(page, cluster):
+    assert_frame_equal(page.bootstrap_on_dask(page.cohort, cluster), page.spread, check_exact=True)
+
+
 def test_the_benchmark_adds_up_its_batches(page, tmp_path, monkeypatch):
     monkeypatch.setitem(BENCHMARK.tallied.__globals__, "PART_ROWS", 7000)
     BENCHMARK.write(tmp_path, 20_000)
