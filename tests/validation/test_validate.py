@@ -233,6 +233,47 @@ def test_a_fold_that_holds_the_only_row_of_a_level_is_counted_and_left_out(run):
     assert (rare["std_error"] / plain["std_error"]).is_between(0.9, 1.6).all()
 
 
+def fixed(train, test):
+    return 1 / (1 + np.exp(-test["eta"]))
+
+
+def fails_without_row_two(train, test):
+    if not (train["id"] == 2).any():
+        raise ValueError("singular")
+    return fixed(train, test)
+
+
+@pytest.mark.parametrize("reference", ["fails", "never"])
+@pytest.mark.parametrize(
+    "method",
+    [{"folds": "site"}, {"repeats": 2}, {"method": "bootstrap", "resamples": 8}],
+    ids=["given folds", "drawn folds", "bootstrap"],
+)
+def test_failing_on_some_rows_is_no_difference_between_equal_learners(method, reference):
+    learners = {"fails": fails_without_row_two, "never": fixed}
+    result = COHORT.survacc.validate(learners, horizon=0.4, reference=reference, **method)
+    fails, never = result.partition_by("prediction")
+    assert (fails["estimate"] - never["estimate"]).abs().max() > 1e-3
+    compared = result.remove(prediction=reference)
+    assert compared["difference"].to_list() == [0] * 8
+    assert compared["p_value"].to_list() == [1] * 8
+    assert compared["note"].str.contains("both learners have an estimate").sum() == 8
+
+
+def test_a_difference_is_that_on_the_folds_which_both_learners_predict():
+    learners = {
+        "fails": fails_without_row_two,
+        "other": lambda train, test: fixed(train, test) ** 2,
+    }
+    options = {"horizon": 0.4, "reference": "other"}
+    complete = COHORT.with_columns(event=pl.lit(True))
+    found = complete.survacc.validate(learners, folds="site", **options)
+    shared = complete.remove(site=pl.col("site").filter(id=2).first())
+    shared = shared.with_columns(fails=fixed(shared, shared), other=fixed(shared, shared) ** 2)
+    expected = shared.survacc.prediction_error(risk=list(learners), **options)["difference"][0]
+    assert found.filter(metric="brier_score")["difference"][0] == pytest.approx(expected)
+
+
 def test_a_resample_that_lacks_a_level_is_counted_and_left_out(run):
     lacks = []
 

@@ -16,10 +16,11 @@ from survacc.data.cohort import Cohort
 from survacc.inference.assess import Block, Inference
 from survacc.inference.estimate import Estimate
 from survacc.numerics.arrays import Floats, Ints
+from survacc.numerics.statistic import Statistic
 from survacc.validation.cross_prediction import in_row_order
 from survacc.validation.judge import Judge
 from survacc.validation.learners import Learner
-from survacc.validation.replicates import Replicates, mean_of_defined, values_of, with_differences
+from survacc.validation.replicates import Replicates, mean_of_defined, values_of
 from survacc.validation.study import Fit, Study, attempt
 
 
@@ -37,10 +38,11 @@ def cross_validate(study: Study, splits: Sequence[Ints], n_folds: int) -> Iterat
     # A model's predictions for its own rows know their outcomes, so they cannot guide the bands.
     for w, judge in enumerate(study.judges(mean_of_defined(survival))):
         repeats, usual = _score(judge, survival[:, :, w], splits, study.inference, reasons)
-        between, count = repeats.variance(study.inference.reference)
-        # One repeat shows nothing and a few too little, so they lean on the bound: twice the usual.
-        refitting = (n_folds - 1) / 2 * between + usual / count.clip(1) ** 2
-        variance = usual + refitting + between / count.clip(1)
+        between, count = repeats.variance(), repeats.n_defined.clip(1)
+        # Few repeats measure `between` badly, and one not at all. The last term makes up for that:
+        # with one repeat, the refitting is taken at its bound, which is the usual variance.
+        refitting = (n_folds - 1) / 2 * between + usual / count**2
+        variance = usual + refitting + between / count
         yield repeats.block(judge, [judge(x) for x in whole[:, w]], variance, study.inference)
 
 
@@ -68,24 +70,44 @@ def _score(
     values, lacking = [], []
     for own, fold in zip(survival, splits, strict=True):
         found = [judge(x, fold, inference.needs_influence) for x in own]
-        values.append([values_of(each) for each in found])
+        lines = [[x.statistic for x in each] for each in found]
+        lines += _differences(judge, own, fold, found, inference)
+        values.append([[x.value for x in line] for line in lines])
         lacking.append([judge.lacking(x, fold) for x in own])
         examples = [min(pair, key=_nulls) for pair in zip(examples or found, found, strict=True)]
         if inference.needs_influence:
-            total = total + [[_influence(cohort, x) for x in each] for each in found]
+            total = total + [[_influence(cohort, x) for x in line] for line in lines]
     failed = np.concatenate(lacking, axis=2)
     repeats = Replicates("repeats", np.array(values), examples, failed, reasons)
     if not inference.needs_influence:
         return repeats, total
     total /= repeats.n_defined.clip(1).repeat(cohort.sizes, axis=-1)
-    errors = [list(map(cohort.std_error, x)) for x in with_differences(total, inference.reference)]
-    return repeats, np.square(errors)
+    return repeats, np.square([list(map(cohort.std_error, line)) for line in total])
+
+
+def _differences(
+    judge: Judge,
+    survival: Floats,
+    fold: Ints,
+    found: Sequence[Sequence[Estimate]],
+    inference: Inference,
+) -> Iterator[list[Statistic]]:
+    """Each learner's from the reference in one repeat, on the folds that both have predicted."""
+    if (reference := inference.reference) is None:
+        return
+    for p in range(len(found)):
+        pair, estimates = survival[[p, reference]], [found[p], found[reference]]
+        is_missing = np.isnan(pair)
+        if (is_missing[0] != is_missing[1]).any():
+            pair[:, is_missing.any(axis=0)] = np.nan
+            estimates = [judge(x, fold, inference.needs_influence) for x in pair]
+        yield [own.statistic - other.statistic for own, other in zip(*estimates, strict=True)]
 
 
 def _nulls(estimates: Sequence[Estimate]) -> int:
     return int(np.isnan(values_of(estimates)).sum())
 
 
-def _influence(cohort: Cohort, estimate: Estimate) -> Floats:
-    assert estimate.statistic.influence is not None
-    return np.where(cohort.per_row(estimate.is_undefined), 0, estimate.statistic.influence)
+def _influence(cohort: Cohort, statistic: Statistic) -> Floats:
+    assert statistic.influence is not None
+    return np.where(cohort.per_row(np.isnan(statistic.value)), 0, statistic.influence)

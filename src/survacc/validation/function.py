@@ -65,7 +65,8 @@ class FunctionLearner:
         except (TypeError, ValueError):
             raise self._error(f"a {type(given).__name__}") from None
         shape = test.height, len(self.windows)
-        if risks.shape != shape and (risks.shape, 1) != (shape[:1], shape[1]):
+        is_one_column = risks.shape == (test.height,) and len(self.windows) == 1
+        if risks.shape != shape and not is_one_column:
             found = "no array" if risks.ndim == 0 else f"an array of shape {risks.shape}"
             raise self._error(f"{found} for {shape[0]:,} row(s) and {shape[1]} window(s)")
         risks = risks.reshape(shape).T

@@ -50,10 +50,8 @@ class Judge:
 
     def lacking(self, survival: Floats, fold: Ints | None = None) -> Bools:
         """By group and fold, whether a row has no prediction."""
-        cohort, rows = (
-            self.window.cohort,
-            np.flatnonzero(np.isnan(survival[self.window.cohort.rows])),
-        )
+        cohort = self.window.cohort
+        rows = np.flatnonzero(np.isnan(survival[cohort.rows]))
         found = np.zeros((cohort.n_groups, 1 if fold is None else fold.max() + 1), np.bool_)
         group = cohort.group_bounds.searchsorted(rows, side="right") - 1
         found[group, 0 if fold is None else fold[cohort.rows[rows]]] = True

@@ -18,7 +18,7 @@ from survacc.metrics.auc.estimate import AUC
 from survacc.numerics.arrays import Bools, Floats, Ints
 from survacc.validation.judge import Judge
 from survacc.validation.learners import Learner
-from survacc.validation.replicates import Replicates, mean_of_defined, values_of, with_differences
+from survacc.validation.replicates import Replicates, mean_of_defined, values_of
 from survacc.validation.study import Study, attempt
 
 # From here on, the AUC's remaining bias passes 0.01.
@@ -39,15 +39,22 @@ def correct_optimism(study: Study, subject: Ints, resamples: int) -> Iterator[Bl
         apparent = [judge(x) for x in whole[:, w]]
         optimism = np.reshape([each.optimism[w] for each in drawn], (*shape, len(apparent[0]), -1))
         failed = np.reshape([each.is_lacking[w] for each in drawn], (*shape, -1)).transpose(1, 2, 0)
-        values = np.array([values_of(each) for each in apparent]) - optimism
+        optimism = _with_differences(optimism, reference)
+        values = _with_differences(np.array([[*map(values_of, apparent)]]), reference) - optimism
         mean = mean_of_defined(optimism)
         auc = [x.measure for x in apparent[0]].index(AUC)
-        for own, of_auc in zip(apparent, mean[:, auc], strict=True):
+        for own, of_auc in zip(apparent, mean[: len(apparent), auc], strict=True):
             for estimate in own:
                 estimate.remarks = [*estimate.remarks, Note(_FLATTERS, of_auc > _MUCH_OPTIMISM)]
         found = Replicates("resamples", values, apparent, failed, reasons, limit_support=True)
-        variance = found.variance(reference)[0] + (with_differences(mean, reference) / 2) ** 2
-        yield found.block(judge, apparent, variance, study.inference)
+        yield found.block(judge, apparent, found.variance() + (mean / 2) ** 2, study.inference)
+
+
+def _with_differences(values: Floats, reference: int | None) -> Floats:
+    """From resamples by learners, to resamples by the lines of `Replicates`."""
+    if reference is None:
+        return values
+    return np.concatenate([values, values - values[:, [reference]]], axis=1)
 
 
 class _Drawn(NamedTuple):

@@ -16,14 +16,18 @@ from survacc.numerics.statistic import Statistic
 from survacc.validation.judge import Judge
 
 _NO_PREDICTION = "some rows got no prediction, as when the window outlasts the training rows"
+_SHARED_FITS = "the difference rests on those fits alone for which both learners have an estimate"
 
 
 @dataclass(eq=False)
 class Replicates:
-    """Each replicate is an estimate for new data, and the result is their mean."""
+    """Each replicate is an estimate for new data, and the result is their mean.
+
+    A "line" is a learner or, after all of those, a learner's difference from the reference.
+    """
 
     kind: str  # "repeats" or "resamples"
-    values: Floats  # by replicate, learner, measure and group
+    values: Floats  # by replicate, line, measure and group
     examples: Sequence[Sequence[Estimate]]  # by learner, those of one replicate, for their notes
     failed: Bools  # by learner, group and fit
     reasons: Mapping[int, str]  # by learner, why the first fit failed
@@ -31,14 +35,12 @@ class Replicates:
 
     @cached
     def n_defined(self) -> Ints:
-        return np.asarray(np.count_nonzero(self.values == self.values, axis=0))
+        return np.asarray(np.count_nonzero(~np.isnan(self.values), axis=0))
 
-    def variance(self, reference: int | None) -> tuple[Floats, Ints]:
-        """Between the replicates that are defined, and their number, `with_differences`."""
-        values = with_differences(self.values.swapaxes(0, 1), reference).swapaxes(0, 1)
-        count = np.count_nonzero(values == values, axis=0)
-        squares = np.nansum((values - mean_of_defined(values)) ** 2, axis=0)
-        return squares / (count - 1).clip(1), count
+    def variance(self) -> Floats:
+        """Between the replicates that are defined."""
+        squares = np.nansum((self.values - mean_of_defined(self.values)) ** 2, axis=0)
+        return np.asarray(squares / (self.n_defined - 1).clip(1))
 
     @np.errstate(all="ignore")
     def block(
@@ -48,7 +50,7 @@ class Replicates:
         variance: Floats,
         inference: Inference,
     ) -> Block:
-        """`variance` is that of the means, `with_differences`."""
+        """`variance` is that of each line's mean."""
         window, reference = judge.window, inference.reference
         means = [
             [
@@ -58,20 +60,31 @@ class Replicates:
             for p, own in enumerate(self.examples)
         ]
 
-        def finish(estimate: Estimate, row: int, m: int) -> Estimate:
+        def finish(estimate: Estimate, line: int, m: int) -> Estimate:
             if inference.confidence is not None:
-                estimate.std_error = np.sqrt(variance[row, m])
+                estimate.std_error = np.sqrt(variance[line, m])
                 add_interval(estimate, inference.confidence)
             return estimate
 
-        for p, m in np.ndindex(self.values.shape[1:3]):
+        for p, m in np.ndindex(len(means), len(means[0])):
             estimate = finish(means[p][m], p, m)
             if reference is not None and p != reference:
-                gap = estimate.statistic - means[reference][m].statistic
-                difference = Estimate(DIFFERENCE, estimate.method, gap)
-                difference.support, difference.step = estimate.support, estimate.step
+                difference = self._difference(p, reference, m, estimate, means[reference][m])
                 estimate.difference = finish(difference, len(means) + p, m)
         return block_of(window, means)
+
+    def _difference(
+        self, p: int, reference: int, m: int, own: Estimate, other: Estimate
+    ) -> Estimate:
+        """Where only one of two learners failed, their means are of different subjects or draws."""
+        line = len(self.examples) + p
+        shared = self.n_defined[line, m]
+        is_uneven = (self.failed[p] != self.failed[reference]).any(axis=1)
+        is_uneven |= (self.n_defined[[p, reference], m] != shared).any(axis=0)
+        gap = np.where(is_uneven, mean_of_defined(self.values[:, line, m]), own.value - other.value)
+        own.remarks = [*own.remarks, Note(_SHARED_FITS, is_uneven & ~np.isnan(gap))]
+        support = np.minimum(np.asarray(own.support), shared) if self.limit_support else own.support
+        return Estimate(DIFFERENCE, own.method, Statistic(gap), support=support, step=own.step)
 
     def _mean(
         self, p: int, m: int, example: Estimate, apparent: Estimate, is_late: Bools
@@ -93,7 +106,7 @@ class Replicates:
         ]
         remarks = [
             failures,
-            _counted(lost * (lost != failed), others),
+            _counted(np.where(lost == failed, 0, lost), others),  # the same are not counted twice
             *example.remarks,
             Note("on the training rows it is undefined", apparent.is_undefined),
         ]
@@ -111,13 +124,6 @@ class Replicates:
         )
 
 
-def with_differences(by_learner: Floats, reference: int | None) -> Floats:
-    """The learners' values, followed by their differences from the reference, if there is one."""
-    if reference is None:
-        return by_learner
-    return np.concatenate([by_learner, by_learner - by_learner[reference]])
-
-
 def values_of(estimates: Sequence[Estimate]) -> Floats:
     return np.array([estimate.value for estimate in estimates])
 
@@ -125,7 +131,7 @@ def values_of(estimates: Sequence[Estimate]) -> Floats:
 @np.errstate(invalid="ignore")
 def mean_of_defined(values: Floats) -> Floats:
     """Along the first axis. Unlike `np.nanmean`, it does not warn where none is defined."""
-    return np.asarray(np.nansum(values, axis=0) / np.count_nonzero(values == values, axis=0))
+    return np.asarray(np.nansum(values, axis=0) / np.count_nonzero(~np.isnan(values), axis=0))
 
 
 def _counted(counts: Ints, text: str) -> Note:

@@ -65,7 +65,8 @@ class Study:
         """One for each window. Censoring may depend on the `guides`, by learner, window and row."""
         windows = [(sample, k) for sample in self.samples for k in range(len(sample.horizons))]
         for w, (sample, k) in enumerate(windows):
-            yield Judge.of(self.metric, sample, k, list(guides[:, w]) * self.tests_censoring)
+            own = list(guides[:, w]) if self.tests_censoring else []
+            yield Judge.of(self.metric, sample, k, own)
 
 
 @dataclass(frozen=True)
