@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from known_truth import coverage, population, replicates
 from polars.testing import assert_frame_equal
 from scipy.optimize import minimize_scalar
+from scipy.stats import norm
 from scipy.stats import t as student
 
 import survacc
@@ -196,9 +197,35 @@ def test_tau_maximises_the_restricted_likelihood(seed, count, spread):
 def test_equal_imputations_give_the_result_back(name, run):
     result = RESULTS[name](pl.concat(COHORT.with_columns(m=k) for k in range(3)), "m")
     found = run(result, lambda frame: frame.survacc.pool(over="m"))
-    shared = [x for x in found.columns if x not in ("note", "p_value")]
+    shared = [x for x in found.columns if x != "note"]
     assert_frame_equal(found[shared], result.filter(m=0)[shared], rel_tol=1e-4, abs_tol=1e-4)
     assert found.survacc.plot().to_dict()
+
+
+def test_with_few_cases_or_clusters_the_p_value_agrees_with_the_interval():
+    few = COHORT.head(40)
+    paired = few.survacc.auc(risk=["x1", "eta"], horizon=0.3, reference="x1").tail(1)
+    clustered = few.survacc.cox("x1 + x2", id=pl.col("id") % 4).coefficients
+    for result, name in [(paired, "difference"), (clustered, "estimate")]:
+        found = pl.concat(result.with_columns(m=k) for k in range(3)).survacc.pool(over="m")
+        assert found["p_value"].to_list() == pytest.approx(result["p_value"].to_list())
+        error = result["difference_std_error" if name == "difference" else "std_error"]
+        assert (found["p_value"] > 1.1 * 2 * norm.sf((result[name] / error).abs())).all()
+
+
+def test_coefficients_follow_rubin_alone_when_little_is_missing():
+    """The median imputation's interval would reach further here, on the low side."""
+    values, errors = np.array([0.19, 0.19, 0.21]), np.full(3, 0.1)
+    reach = norm.ppf(0.975) * errors
+    fits = pl.DataFrame(
+        {"m": [1, 2, 3], "term": "x", "estimate": values, "std_error": errors}
+        | {"conf_low": values - reach, "conf_high": values + reach}
+        | {"p_value": 2 * norm.sf(values / errors)}
+    )
+    between = 4 / 3 * values.var(ddof=1)
+    law = student(2 * (1 + 0.01 / between) ** 2, values.mean(), math.sqrt(0.01 + between))
+    found = fits.survacc.pool(over="m")["conf_low", "conf_high", "p_value"].row(0)
+    assert found == pytest.approx((*law.interval(0.95), 2 * law.cdf(0)))
 
 
 @each_verb

@@ -12,7 +12,7 @@ from survacc.data.selection import check_frame
 from survacc.errors import InputError
 from survacc.inference.combining import Given, Scales, as_wide_as_a_site, random_effects, rubin
 from survacc.inference.estimate import MEASURES, Measure
-from survacc.inference.intervals import check_confidence
+from survacc.inference.intervals import check_confidence, p_value
 from survacc.inference.results import (
     BETWEEN_SITES,
     HAZARD_RATIO,
@@ -65,7 +65,7 @@ class Pooling:
     def lay_out(self, given: pl.Schema) -> dict[str, Any]:
         """The result's schema. A p-value that tests no estimate cannot be pooled, and goes."""
         columns = self.columns
-        gone = {self.over} | {"p_value"} - {*self.keys, *columns.tests.values()}
+        gone = {self.over} | ({"p_value"} - {*self.keys, *columns.tests.values()})
         names = [*given, *(name for each in columns.quantities for name in each), "note"]
         kept = {name: given[name] for name in (*self.keys, *columns.counts)} | {"note": pl.String}
         return {name: kept.get(name, pl.Float64) for name in names if name not in gone}
@@ -112,54 +112,51 @@ class Sets:
     """`places` holds each set's rows, in the order of `over`, and then -1 as far as it has none."""
 
     def __init__(self, rows: pl.DataFrame, pooling: Pooling) -> None:
-        self._rows, over, axes = rows, pooling.over, pooling.columns.axes
-        axes = [name for name in axes if name != over]
-        member = _numbered(rows, [rows[over]])
+        axes = [name for name in pooling.columns.axes if name != pooling.over]
+        # Each row's imputation or site; its curve once they are combined; and its curve before.
+        member = _numbered(rows, [rows[pooling.over]])
         curve = _numbered(rows, [rows[name] for name in pooling.keys if name not in axes])
         own_curve = _numbered(rows, [pl.Series(curve), pl.Series(member)])
+        is_grouped = np.array(metrics(rows)) == _GROUPED
         points = {name: rows[name] for name in axes}
-        self.is_grouped: Bools = np.array(metrics(rows)) == _GROUPED
-        if "risk" in axes and self.is_grouped.any():
+        if "risk" in axes and is_grouped.any():
             # The k-th quantile groups belong together, whatever their mean predictions.
             rank = pl.col("risk").rank("ordinal").over(pl.lit(pl.Series(own_curve)))
-            place = pl.when(pl.Series(self.is_grouped)).then(rank).otherwise("risk")
+            place = pl.when(pl.Series(is_grouped)).then(rank).otherwise("risk")
             points["risk"] = rows.select(place).to_series()
         number = _numbered(rows, [pl.Series(curve), *points.values()])
         first, sizes = np.unique(number, return_index=True)[1], np.bincount(number)
-        self.count = int(member.max()) + 1
-        if len(np.unique(number * self.count + member)) < len(number):
+        self._rows, self.n_members = rows, int(member.max()) + 1
+
+        if len(np.unique(number * self.n_members + member)) < len(number):
             raise InputError(
-                f"Several rows have the same {over!r} and nothing else to tell them apart. Before "
-                "stacking results, label each, as in `.with_columns(model=pl.lit('new'))`."
+                f"Several rows have the same {pooling.over!r} and nothing else to tell them apart. "
+                "Before stacking results, label each, as in `.with_columns(model=pl.lit('new'))`."
             )
         # A curve without predictions has one row, with no place on the axis.
-        has_point = np.all([points[name].is_not_null() for name in axes], axis=0)
-        if axes and has_point.any():
-            of_curve = np.unique(own_curve[has_point], return_index=True)[1]
-            members = np.bincount(curve[has_point][of_curve])[curve[has_point]]
-            if (sizes[number[has_point]] < members).any():
-                raise InputError(
-                    f"The {pooling.members} have their points at different values of {axes[0]!r}. "
-                    "Read all curves at the same points, with `at=` or `thresholds=`."
-                    + " Or ask for fewer `groups`."
-                    * bool(self.is_grouped.any())
-                )
+        placed = np.all([points[name].is_not_null() for name in axes], axis=0)
+        if axes and _lacks_points(curve[placed], own_curve[placed], sizes[number[placed]]):
+            fewer = " Or ask for fewer `groups`." if is_grouped.any() else ""
+            raise InputError(
+                f"The {pooling.members} have their points at different values of {axes[0]!r}. "
+                f"Read all curves at the same points, with `at=` or `thresholds=`.{fewer}"
+            )
         if sizes.max() < 2:
-            differing = [name for name in pooling.keys if rows[name].n_unique() >= self.count > 1]
+            twins = [name for name in pooling.keys if rows[name].n_unique() >= self.n_members > 1]
+            hint = f" Drop the column that differs with it: one of {quoted(twins)}."
             raise InputError(
                 f"`{pooling.verb}` needs at least two {pooling.members}, and no two rows differ in "
-                f"{over!r} alone."
-                + f" Drop the column that differs with it: one of {quoted(differing)}."
-                * bool(differing)
+                f"{pooling.over!r} alone.{hint if twins else ''}"
             )
-        order = np.lexsort((member, number))
+
         places = np.full((len(sizes), sizes.max()), -1)
-        places[np.arange(sizes.max()) < sizes[:, None]] = order
-        self.places: Ints = places[np.argsort(first)]
-        self.sizes = sizes[np.argsort(first)]
+        places[np.arange(sizes.max()) < sizes[:, None]] = np.lexsort((member, number))
+        order = np.argsort(first)  # the sets keep the order of their first rows
+        self.places: Ints = places[order]
+        self.sizes, first = sizes[order], first[order]
+        self.is_grouped: Bools = is_grouped[first]
         # polars reads some names of a series as patterns.
-        self.firsts = frame_of(x.alias("x").gather(np.sort(first)).alias(x.name) for x in rows)
-        self.is_grouped = self.is_grouped[np.sort(first)]
+        self.firsts = frame_of(x.alias("x").gather(first).alias(x.name) for x in rows)
         self.measures = [MEASURES.get(name, Measure(name, name)) for name in metrics(self.firsts)]
         self.is_distance = np.array([each.is_distance for each in self.measures])
 
@@ -185,6 +182,12 @@ def _numbered(rows: pl.DataFrame, keys: list[pl.Series]) -> Ints:
     return np.zeros(rows.height, np.int64) if codes is None else codes.astype(np.int64)
 
 
+def _lacks_points(curve: Ints, own_curve: Ints, sizes: Ints) -> bool:
+    """Whether some row's set is smaller than the number of members that have its curve."""
+    members = np.bincount(curve[np.unique(own_curve, return_index=True)[1]])
+    return bool((sizes < members[curve]).any())
+
+
 def _of(quantity: Quantity) -> str:
     return "" if quantity.value == "estimate" else f" of `{quantity.value}`"
 
@@ -193,38 +196,58 @@ class OverImputations(Pooling):
     verb, members = "pool", "imputations"
 
     def combine(self, sets: Sets, notes: list[list[str]]) -> dict[str, Floats]:
-        columns, numbers, count = self.columns, dict[str, Floats](), sets.count
-        for quantity in columns.quantities:
-            given = sets.given(quantity)
-            given.value[sets.sizes < count] = np.nan
-            scales = Scales(columns.scales(sets.firsts, quantity))
-            found = rubin(given, scales, self.confidence)
-            if quantity.value == "estimate":
-                # Imputing adds noise to a curve, and so to its distance.
-                least = np.where(sets.is_distance, given.low.min(axis=1), np.inf)
-                found["low"] = np.minimum(found["low"], np.nan_to_num(least, nan=np.inf))
-            numbers |= self.named(quantity, found, sets)
-            values, errors = (
-                count - np.count_nonzero(x == x, axis=1)
-                for x in (sets.matrix(quantity.value), given.std_error)
-            )
-            is_reference = (values == count) & (quantity.value == "difference")
-            for k in np.flatnonzero((values + errors > 0) & ~is_reference):
-                what, lacks = ("estimate", values) if values[k] else ("standard error", errors)
-                notes[k].append(f"no {what}{_of(quantity)} in {lacks[k]} of {count} imputations")
-        for name in columns.counts:
+        numbers = dict[str, Floats]()
+        for quantity in self.columns.quantities:
+            numbers |= self.named(quantity, self._by_rubins_rules(quantity, sets), sets)
+            _note_gaps(quantity, sets, notes)
+        for name in self.columns.counts:
             mean = np.nansum(sets.matrix(name), axis=1) / sets.sizes
             numbers[name] = mean.round() if self.schema[name].is_integer() else mean
-        for name in (*columns.beside, *["risk"] * bool(sets.is_grouped.any())):
-            scale = np.full(len(notes), MEASURES[name].scale if name in MEASURES else "plain")
+        for name in self.columns.beside:
+            scales = np.full(len(notes), MEASURES[name].scale if name in MEASURES else "plain")
             if name == "apparent":
-                scale = columns.scales(sets.firsts, columns.quantities[0])
-            numbers[name] = Scales(scale).mean(sets.matrix(name))
-        if "risk" in numbers:
-            numbers["risk"] = np.where(sets.is_grouped, numbers["risk"], sets.matrix("risk")[:, 0])
+                scales = self.columns.scales(sets.firsts, self.columns.quantities[0])
+            numbers[name] = Scales(scales).mean(sets.matrix(name))
+        if sets.is_grouped.any():
+            # A group lies at its mean prediction. The points of a curve are the same in all.
+            numbers["risk"] = Scales(np.full(len(notes), "plain")).mean(sets.matrix("risk"))
+            numbers["risk"][~sets.is_grouped] = sets.matrix("risk")[~sets.is_grouped, 0]
         if {"apparent", "optimism", "estimate"} <= set(numbers):
             numbers["optimism"] = numbers["apparent"] - numbers["estimate"]
         return numbers
+
+    def _by_rubins_rules(self, quantity: Quantity, sets: Sets) -> dict[str, Floats]:
+        """The rules know only standard errors, while each imputation's interval and p-value also
+        allow for few cases or clusters. So neither may be bolder than the median imputation's.
+        """
+        given = sets.given(quantity)
+        given.value[sets.sizes < sets.n_members] = np.nan
+        test = self.columns.tests.get(quantity.value)
+        own_p = np.full_like(given.value, np.nan) if test is None else sets.matrix(test)
+        if quantity.value == "estimate":
+            # Coefficients with Wald's plain test have no such allowance to pass on.
+            wald = p_value(given.value, given.std_error)
+            is_plain = np.isclose(own_p, wald, rtol=1e-6, atol=0).all(axis=1)
+            given.low[is_plain] = given.high[is_plain] = own_p[is_plain] = np.nan
+        found = rubin(given, Scales(self.columns.scales(sets.firsts, quantity)), self.confidence)
+        found["p_value"] = np.maximum(found["p_value"], np.nan_to_num(np.median(own_p, axis=1)))
+        if quantity.value == "estimate":
+            # Imputing adds noise to a curve, and so to its distance.
+            least = np.where(sets.is_distance, given.low.min(axis=1), np.inf)
+            found["low"] = np.minimum(found["low"], np.nan_to_num(least, nan=np.inf))
+        return found
+
+
+def _note_gaps(quantity: Quantity, sets: Sets, notes: list[list[str]]) -> None:
+    count = sets.n_members
+    no_value, no_error = (
+        count - np.count_nonzero(~np.isnan(sets.matrix(name)), axis=1)
+        for name in (quantity.value, quantity.std_error)
+    )
+    is_reference = (no_value == count) & (quantity.value == "difference")
+    for k in np.flatnonzero((no_value + no_error > 0) & ~is_reference):
+        what, lacking = ("estimate", no_value) if no_value[k] else ("standard error", no_error)
+        notes[k].append(f"no {what}{_of(quantity)} in {lacking[k]} of {count} imputations")
 
 
 class OverSites(Pooling):
@@ -257,29 +280,28 @@ class OverSites(Pooling):
             given, scales = sets.given(quantity), Scales(columns.scales(sets.firsts, quantity))
             found, is_used = random_effects(given, scales, self.confidence)
             found = as_wide_as_a_site(found, given, is_used & sets.is_distance[:, None])
-            used, least = is_used.sum(axis=1), np.fmin.reduce(given.value, axis=1)
             # What is the same everywhere without an error, such as treating no one, stays so.
-            is_fixed = ((given.value == least[:, None]) & (given.std_error == 0)).sum(
-                1
-            ) == sets.sizes
+            least = np.fmin.reduce(given.value, axis=1)
+            is_exact = (given.value == least[:, None]) & (given.std_error == 0)
+            is_fixed = is_exact.sum(axis=1) == sets.sizes
             found = {part: np.where(is_fixed, np.nan, x) for part, x in found.items()}
             found["value"][is_fixed] = least[is_fixed]
-            if not numbers:
-                is_counted = is_used | (is_fixed[:, None] & (sets.places >= 0))
-                numbers = {
-                    x: np.nansum(sets.matrix(x) * is_counted, axis=1) for x in columns.counts
-                }
-                numbers["n_sites"] = is_counted.sum(axis=1)
-                if "share" in columns.beside:
-                    size = np.nan_to_num(sets.matrix("n"), nan=1) * (sets.places >= 0)
-                    numbers["share"] = np.nansum(sets.matrix("share") * size, 1) / size.sum(1)
             numbers |= self.named(quantity, found, sets)
+            if quantity == columns.quantities[0]:
+                numbers |= self._totals(sets, is_used | (is_fixed[:, None] & is_exact))
             is_reference = np.isnan(least) & (quantity.value == "difference")
-            for k in np.flatnonzero(
-                ((used < np.maximum(sets.sizes, 3)) | is_fixed) & ~is_reference
-            ):
-                notes[k] += _on_sites(_of(quantity), used[k], sets.sizes[k], is_fixed[k])
+            for k in np.flatnonzero(~is_reference):
+                notes[k] += _on_sites(_of(quantity), is_used[k].sum(), sets.sizes[k], is_fixed[k])
         return numbers
+
+    def _totals(self, sets: Sets, is_counted: Bools) -> dict[str, Floats]:
+        """The counts of the sites that the estimate rests on, and the histogram of all sites."""
+        totals = {x: np.nansum(sets.matrix(x) * is_counted, axis=1) for x in self.columns.counts}
+        totals["n_sites"] = is_counted.sum(axis=1)
+        if "share" in self.columns.beside:
+            size = np.nan_to_num(sets.matrix("n"), nan=1) * (sets.places >= 0)
+            totals["share"] = np.nansum(sets.matrix("share") * size, axis=1) / size.sum(axis=1)
+        return totals
 
 
 def _on_sites(of: str, used: int, size: int, is_fixed: bool) -> list[str]:
