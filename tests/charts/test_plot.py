@@ -676,6 +676,26 @@ class TestWholeCurves:
         assert len(ticks) > 2
         assert np.ptp(np.diff(ticks)) == 0
 
+    @pytest.mark.parametrize("horizons", [[0.5], [0.3, 0.5]])
+    @pytest.mark.parametrize("difference", [False, True])
+    @pytest.mark.parametrize(("loss", "unit"), [("absolute", "(weeks)"), ("squared", "(weeks²)")])
+    def test_an_error_of_the_time_is_in_the_unit_of_the_chart(
+        self, horizons, difference, loss, unit
+    ):
+        def drawn(frame, week):
+            predicted = {"early": pl.lit(0.2 * week), "late": pl.lit(0.4 * week)}
+            result = frame.survacc.time_error(
+                predicted=predicted,
+                horizon=[x * week for x in horizons],
+                loss=loss,
+                reference="late",
+            )
+            return texts(result.survacc.plot(unit="weeks", difference=difference))
+
+        durations = COHORT.with_columns(time=pl.duration(weeks=pl.col("time")))
+        assert drawn(durations, timedelta(weeks=1)) == (found := drawn(COHORT, 1))
+        assert any(x.startswith("Mean") and x.endswith(unit) for x in found)
+
     def test_methods_and_integrals_are_named_and_a_missing_horizon_is_not(self):
         curves = {name: weibull(name) for name in ("eta", "noisy")}
         scored = {"survival": curves, "horizon": 0.5}

@@ -13,7 +13,7 @@ from survacc.charts import (
     style,
     trend,
 )
-from survacc.charts.names import with_integrals_named
+from survacc.charts.names import TIME_POWERS, with_integrals_named
 from survacc.charts.table import BESIDE, INTERVAL, Table
 from survacc.errors import InputError
 
@@ -59,6 +59,8 @@ def chart(frame: pl.DataFrame | pl.LazyFrame, unit: str | None, difference: bool
         table, reference = _differences(table)
     if axis:
         return _CHARTS[axis](table, reference)
+    power = pl.col("metric").replace_strict(TIME_POWERS, default=0)
+    table = table.with_columns(pl.col(*_VALUES, *BESIDE) / table.unit.error_size**power)
     if "pooled" not in table.names:
         if axis := trend.axis_of(table):
             return trend.chart(table, axis, reference)

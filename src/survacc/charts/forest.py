@@ -27,12 +27,12 @@ def chart(table: Table, reference: str | None) -> style.Chart:
     table = table.with_columns(colour=label)
     panels = []
     for own in table.parts("metric"):
-        metric = describe(own.rows["metric"][0], reference)
+        metric = describe(own.rows["metric"][0], reference, table.unit.name)
         keys = [key for key in shared if key not in SETTINGS or own.rows[key].count()]
         keys += own.varying(["method"])
         for part in own.parts("method") if own.rows.height > USUAL_LINES else [own]:
             panels.append(panel(part, keys, metric, colours, counts=not table.sample()))
-    title = "Accuracy" if len(metrics) > 1 else metric.title
+    title = "Accuracy" if len(metrics) > 1 else describe(table.rows["metric"][0], reference).title
     return style.figure(panels, title, table.captions("estimate"), 1 if len(panels) < 4 else 2)
 
 

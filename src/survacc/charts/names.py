@@ -31,6 +31,8 @@ _METHODS = {
     "haider": "Haider",
     "interpolated": "curves joined by lines",
 }
+# The metrics that are measured in a unit of time, each with the power of that unit.
+TIME_POWERS = {"absolute_time_error": 1, "squared_time_error": 2}
 _INTEGRATED = "integrated_"
 _ERRORS = ["brier_score", "absolute_error", "log_loss"]
 _OF_A_WINDOW = ["auc", *_ERRORS, *(f"scaled_{name}" for name in _ERRORS)]
@@ -47,10 +49,10 @@ def with_integrals_named(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def describe(metric: str, reference: str | None = None) -> Metric:
+def describe(metric: str, reference: str | None = None, unit: str | None = None) -> Metric:
     """With a `reference`, the metric's difference from that prediction.
 
-    An unknown metric has its own name as its title.
+    An unknown metric has its own name as its title. An error of the time names its `unit`.
     """
     words = str(metric).replace("_", " ")
     known = Metric(words[:1].upper() + words[1:])
@@ -60,7 +62,12 @@ def describe(metric: str, reference: str | None = None) -> Metric:
         is_ratio = measure.scale == "log" and measure.guide == 1
         title = measure.title if plain == metric else f"{measure.title}, integrated"
         known = Metric(title, measure.guide, "log" if is_ratio else "linear")
-    return known if reference is None else Metric(f"{known.title} minus that of {reference}", 0)
+    if reference is not None:
+        known = Metric(f"{known.title} minus that of {reference}", 0)
+    if unit is not None and metric in TIME_POWERS:
+        power = "\N{SUPERSCRIPT TWO}" if TIME_POWERS[metric] == 2 else ""
+        known = known._replace(title=f"{known.title} ({unit}{power})")
+    return known
 
 
 def method_name(method: str) -> str:

@@ -20,7 +20,7 @@ BESIDE = ("apparent", "new_low", "new_high")
 MAX_PANELS = 24
 _COUNTS = ("n", "n_events", "n_sites")
 # Keys whose values need no name in front.
-_SELF_EVIDENT = ("prediction", "metric", "term", "pooled")
+_SELF_EVIDENT = ("prediction", "metric", "method", "term", "pooled")
 # Neighbouring points may share these, where 1 - survival rounds to the same risk.
 _ROUNDED = frozenset({"threshold", "risk"})
 

@@ -61,7 +61,7 @@ def chart(table: Table, axis: str, reference: str | None) -> style.Chart:
     curves = _curves(table, axis, reference)
     field = "x:T" if "kind" in options else "x:Q"
     x = alt.X(field, **style.along(curves.span(), title, padding=10, **options))
-    return _figure(curves, x, f"by {name}", reference, bars=False)
+    return _figure(curves, x, f"by {name}", reference, table.unit.name, bars=False)
 
 
 def ranked(table: Table, reference: str | None) -> style.Chart:
@@ -81,7 +81,7 @@ def ranked(table: Table, reference: str | None) -> style.Chart:
     curves = _curves(table.without(*same), "rank", reference)
     name = table.names[widest]
     x = alt.X("x:Q", **style.along((0, 1), f"Percentile, by {name}", format="%"))
-    return _figure(curves, x, "in order of size", reference, bars=True)
+    return _figure(curves, x, "in order of size", reference, table.unit.name, bars=True)
 
 
 def _curves(table: Table, axis: str, reference: str | None) -> Curves:
@@ -98,13 +98,15 @@ def _curves(table: Table, axis: str, reference: str | None) -> Curves:
     return Curves.of(table, axis, "estimate", INTERVAL)
 
 
-def _figure(curves: Curves, x: alt.X, how: str, reference: str | None, bars: bool) -> style.Chart:
+def _figure(
+    curves: Curves, x: alt.X, how: str, reference: str | None, unit: str | None, bars: bool
+) -> style.Chart:
     shown = ["y", "apparent"] if curves.is_crowded else ["y", "apparent", "low", "high"]
     thinned = curves.thinned(curves.span())
 
     def layers(rows: pl.DataFrame, whole: pl.DataFrame) -> list[Any]:
         name = whole["metric"][0]
-        metric, alike = describe(name, reference), curves.rows.filter(metric=pl.lit(name))
+        metric, alike = describe(name, reference, unit), curves.rows.filter(metric=pl.lit(name))
         heights = style.extent(alike, shown, metric.guide or 0, kind=metric.scale)
         y = alt.Y("y:Q", **style.along(heights, metric.title, kind=metric.scale, padding=12))
         drawn = [curves.draw(rows, x, y, points=curves.has_few_points(), bars=bars)]

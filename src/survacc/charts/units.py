@@ -16,6 +16,7 @@ _SECONDS = {"years": 365.25 * _DAY, "months": 365.25 / 12 * _DAY, "weeks": 7 * _
 class Unit(NamedTuple):
     name: str | None
     size: float = 1  # in the result's own unit, which for Durations is the second
+    error_size: float = 1  # in the unit of an error of the time, which for Durations is the day
 
 
 def in_unit(rows: pl.DataFrame, name: str | None) -> tuple[pl.DataFrame, Unit]:
@@ -31,4 +32,5 @@ def in_unit(rows: pl.DataFrame, name: str | None) -> tuple[pl.DataFrame, Unit]:
         longest = rows.select(pl.max_horizontal(seconds.max())).item()
         name = next((unit for unit, size in _SHORT.items() if longest >= 2 * size), "seconds")
     check_choice(name, "unit", list(_SECONDS))
-    return rows.with_columns(seconds / _SECONDS[name]), Unit(name, _SECONDS[name])
+    size = _SECONDS[name]
+    return rows.with_columns(seconds / size), Unit(name, size, size / _DAY)
