@@ -7,6 +7,8 @@ import polars as pl
 import pytest
 from paths import ROOT
 
+import survacc
+
 TUTORIALS = ROOT / "tutorials"
 
 
@@ -20,23 +22,61 @@ def figures_in(directory):
     return [path.stem for path in paths]
 
 
-def test_quickstart_finds_that_the_marker_helps(tmp_path, capsys):
-    results = run("quickstart", tmp_path / "new")
-    richer = {name: table.filter(prediction="with light chains") for name, table in results.items()}
-    # R survival's coxph and concordance give this on the same split.
-    assert richer["concordance"]["estimate"].item() == pytest.approx(0.795372122, abs=1e-6)
-    assert (richer["auc"]["difference_low"] > 0).all(ignore_nulls=False)
-    plain = results["prediction_error"].filter(prediction="age, sex")
-    assert (richer["prediction_error"]["estimate"] < plain["estimate"]).all(ignore_nulls=False)
-    assert richer["smoothed_auc"]["estimate"].is_between(0.77, 0.82).all(ignore_nulls=False)
-    assert "0.795" in capsys.readouterr().out
-    assert len(figures_in(tmp_path / "new")) == 4
-
-
-def test_no_figure_is_saved_unless_asked(tmp_path, monkeypatch):
+def test_quickstart_shows_on_one_screen_that_the_marker_helps(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    run("quickstart")
+    richer = run("quickstart").filter(prediction="With blood test")
+    harrell, _, auc, brier, *_ = richer.rows(named=True)
+    # scikit-survival's Cox model and concordance give this, with deaths after ten years censored.
+    assert harrell["estimate"] == pytest.approx(0.796398858, abs=1e-6)
+    assert min(harrell["difference_low"], auc["difference_low"]) > 0 > brier["difference_high"]
+    lines = capsys.readouterr().out.splitlines()
+    assert len(lines) <= 24
+    assert max(map(len, lines)) <= 100
+    assert sum("0.834 (0.817, 0.850)" in line for line in lines) == 1
+    assert figures_in(tmp_path / "figures") == ["quickstart"]
+
+
+def test_no_other_figure_is_saved_unless_asked(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run("case_cohort")
     assert figures_in(tmp_path) == []
+
+
+def test_the_whole_study_from_raw_data_to_a_published_model(tmp_path, capsys):
+    results = run("whole_study", tmp_path)
+    imputed = results["imputed"]
+    assert imputed.null_count().sum_horizontal().item() == 0
+    calories = imputed["calories_per_500"].to_numpy().reshape(10, 228)
+    assert (calories.std(axis=0) > 1e-9).sum() == 47  # those that are missing, and no others
+
+    accuracy = results["accuracy"]
+    assert accuracy["n", "n_events"].unique().rows() == [(228, 121)]
+    assert accuracy["note"].count() == 0
+    clinic, reports = accuracy.filter(metric="auc").rows(named=True)
+    assert reports["apparent"] > clinic["apparent"] + 0.01
+    assert reports["optimism"] > clinic["optimism"] > 0
+    assert reports["difference_low"] < 0 < reports["difference_high"]
+
+    for rows in results["centres"].partition_by("metric"):
+        *centres, pooled = rows.rows(named=True)
+        assert sum(x["n"] for x in centres) == pooled["n"] == 228
+        assert pooled["n_sites"] == len(centres) == 8
+        assert pooled["new_low"] < pooled["conf_low"] < pooled["conf_high"] < pooled["new_high"]
+        assert pooled["std_error"] < min(x["std_error"] for x in centres)
+
+    groups = results["calibration"].filter(metric="calibration_groups")
+    assert groups.select(pl.col("risk").is_between("conf_low", "conf_high").sum()).item() >= 9
+    benefit = dict(results["net_benefit"].filter(threshold=0.6)["prediction", "estimate"].rows())
+    assert benefit["Clinic"] > 0.1 > benefit["treat none"] > benefit["treat all"]
+
+    # The printed figures are enough to predict as a model fitted to one imputation does.
+    formula, first = "age_per_10 + female + ecog", imputed.filter(imputation=0)
+    paper = survacc.published(formula, results["coefficients"], baseline=results["baseline"])
+    gap = paper.survival(1) - first.survacc.cox(formula).survival(1)
+    assert first.select(gap.abs().max()).item() < 0.01
+
+    assert capsys.readouterr().out.count("| Pooled |") == 2
+    assert len(figures_in(tmp_path)) == 5
 
 
 def test_case_cohort_estimates_cover_the_full_cohorts(tmp_path):
