@@ -22,7 +22,7 @@ exclude_patterns = [".venv", "docs/conf.py", "docs/_templates"]
 source_suffix = {".rst": "restructuredtext", ".md": "markdown", ".py": "markdown"}
 templates_path = [str(Path(__file__).parent / "_templates")]
 myst_heading_anchors = 3
-smartquotes = False
+smartquotes_action = "D"  # dashes only
 
 default_role = "literal"
 autodoc_typehints = "none"

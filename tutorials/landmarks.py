@@ -44,7 +44,8 @@ def analyse(visits):
     window = {"landmark": "landmark", "horizon": HORIZON, "id": "id"}
     predicted = stacked.survacc.cross_predict(FORMULAS, folds=10, **window)
 
-    # Both models are scored on the same patients, so their difference is paired.
+    # Both models are scored on the same patients, so their difference is paired. The AUC sees the
+    # column `fold`, and compares only patients whose predictions come from the same fit.
     compared = {"risk": list(FORMULAS), "reference": "first visit", **window}
     return {
         "auc": predicted.survacc.auc(**compared),

@@ -27,6 +27,8 @@ SMOOTHERS = [(shape, knots) for shape in ("decreasing", "convex") for knots in (
 TIMES = [0.1, 0.25, 0.5, 0.75, 1.0]
 BRIER_HORIZON = 0.5
 KEYS = ["replicate", "censoring", "sample", "scenario"]
+# The paper's estimators use one censoring curve, and no standard error is needed.
+TEXTBOOK = {"censoring": "independent", "confidence": None}
 BATCH = 25  # replicates whose scores are stacked and evaluated in one call
 
 
@@ -93,12 +95,7 @@ def self_graded(predicted):
         "model": {"method": "model", "survival_after_censoring": own},
         "imputed": {"method": "imputed", "survival_after_censoring": own},
     }
-    shared = {
-        "survival": "alive",
-        "horizon": 1,
-        "by": ["replicate", "scenario"],
-        "confidence": None,
-    }
+    shared = {"survival": "alive", "horizon": 1, "by": ["replicate", "scenario"], **TEXTBOOK}
     return pl.concat(
         verb(predicted, **shared, **options).with_columns(weights=pl.lit(name))
         for verb in (survacc.auc, survacc.prediction_error)
@@ -108,7 +105,7 @@ def self_graded(predicted):
 
 def evaluate(scored):
     """Every estimator on stacked scores: `by=` keeps the replicates and scenarios apart."""
-    shared = {"by": KEYS, "confidence": None}
+    shared = {"by": KEYS, **TEXTBOOK}
     options = {"risk": "score", **shared}
     concordance = [
         # Gönen-Heller reads no times. Uno's C is undefined at a horizon that nobody reaches.

@@ -46,12 +46,12 @@ class PublishedModel(Stored, kind="published"):
 
     @property
     def survival(self) -> ModelCurve:
-        """The survival curve: pass it as `survival=`, or call it with a time for an expression."""
+        """The survival curve. Pass it as `survival=`, or call it with a time for an expression."""
         return CoxCurve(self._giving("survival"))
 
     @property
     def incidence(self) -> ModelCurve:
-        """The incidence curve of a Fine-Gray model: pass it as `risk=`, or call it with a time."""
+        """The incidence curve of a Fine-Gray model. Pass it as `risk=`, or call it with a time."""
         return SubdistributionCurve(self._giving("incidence"))
 
     def baseline(self, at: Times | None = None) -> pl.DataFrame:

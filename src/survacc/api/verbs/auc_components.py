@@ -42,8 +42,9 @@ def auc_components(
     Returns
     -------
     DataFrame or LazyFrame
-        Four rows per window. `auc` is the share of the kind's `pair_weight` that is ranked right.
-        `contribution` divides by the weight of all kinds instead, and sums to the whole AUC.
+        A row per window and `kind`, with its `n_pairs` and their `pair_weight`. `auc` is the share
+        of that weight which is ranked right. `contribution` divides by the weight of all kinds
+        instead, and sums to the whole AUC.
 
     Examples
     --------

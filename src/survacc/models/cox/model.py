@@ -143,10 +143,14 @@ class CoxModel(_Regression, kind="cox"):
 
     Attributes
     ----------
-    n, n_events
-        The training rows of positive weight (with `count`, their subjects), and their events.
-    log_likelihood, null_log_likelihood
-        The log partial likelihood without the penalty: at the estimates, and at zero.
+    n
+        The training rows of positive weight or, with `count`, their subjects.
+    n_events
+        Their events.
+    log_likelihood
+        The log partial likelihood at the estimates, without the penalty.
+    null_log_likelihood
+        The same with every coefficient at zero.
     covariance
         Of the estimates, or None if the fit had `confidence=None`.
     robust
@@ -159,7 +163,7 @@ class CoxModel(_Regression, kind="cox"):
 
     @property
     def survival(self) -> ModelCurve:
-        """The survival curve: pass it as `survival=`, or call it with a time for an expression."""
+        """The survival curve. Pass it as `survival=`, or call it with a time for an expression."""
         if self.cause is not None:
             raise InputError(
                 f"This is a model of the hazard of cause {self.cause} alone, so it has no survival "
@@ -170,7 +174,7 @@ class CoxModel(_Regression, kind="cox"):
 
     @property
     def incidence(self) -> ModelCurve:
-        """With `cause`, its cumulative incidence: pass it as `risk=`, or call it with a time."""
+        """With `cause`, its cumulative incidence. Pass it as `risk=`, or call it with a time."""
         if self.cause is None:
             raise InputError(
                 "This model knows of one kind of event, so its incidence is 1 - `survival`. Use "
@@ -220,7 +224,7 @@ class FineGrayModel(_Regression, kind="fine_gray"):
 
     @property
     def incidence(self) -> ModelCurve:
-        """The cause's cumulative incidence: pass it as `risk=`, or call it with a time."""
+        """The cause's cumulative incidence. Pass it as `risk=`, or call it with a time."""
         return SubdistributionCurve(self._hazard)
 
     def baseline(self, at: Times | None = None) -> pl.DataFrame:

@@ -31,8 +31,10 @@ class JointModel(Stored, kind="joint"):
     ----------
     log_likelihood
         At the maximum.
-    n, n_events
-        The subjects, and their events.
+    n
+        The subjects.
+    n_events
+        Their events.
     n_measurements
         The marker values that are not null.
     n_unmeasured
