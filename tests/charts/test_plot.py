@@ -331,7 +331,7 @@ class TestEstimates:
         coefficients = COHORT.survacc.cox("x1 + site").coefficients
         chart = coefficients.survacc.plot()
         assert_allclose(datasets(chart, "estimate")["estimate"], coefficients["hazard_ratio"])
-        assert "site[T.west]" in texts(chart)
+        assert "site (west)" in texts(chart)
 
     def test_the_drawn_roc_curve_has_the_area_of_auc(self):
         drawn = lines(COHORT.survacc.roc(risk="eta", horizon=0.5).survacc.plot())
@@ -366,6 +366,13 @@ def pooled(sites):
 
 
 class TestForest:
+    def test_a_level_is_named_without_its_coding(self):
+        staged = COHORT.with_columns(
+            stage=pl.when(pl.col("x2") > 0).then(pl.lit("late")).otherwise(pl.lit("early"))
+        )
+        found = texts(staged.survacc.cox("stage * x1").coefficients.survacc.plot())
+        assert {"stage (late)", "stage (late):x1"} <= set(found)
+
     def test_subjects_and_events_are_on_each_line_or_else_in_the_caption(self):
         result = COHORT.survacc.concordance(risk="eta", by="site")
         counts = datasets(result.survacc.plot(), "Subjects")["Subjects", "Events"]
@@ -500,6 +507,17 @@ class TestGroups:
 
 
 class TestCalibration:
+    def test_points_beyond_the_predictions_take_no_room_and_need_no_note(self):
+        def drawn(**options):
+            at = [k / 100 for k in range(1, 100)]
+            rare = COHORT.with_columns(p=0.05 + 0.2 / (1 + (-pl.col("eta")).exp()))
+            return rare.survacc.calibration_curve(risk="p", at=at, **options).survacc.plot()
+
+        found = texts(drawn(horizon=0.15))
+        assert not any("Not drawn" in x for x in found)
+        assert max(float(x) for x in found if re.fullmatch(r"\d\.\d+", x)) < 0.7
+        assert any("Not drawn" in x for x in texts(drawn(horizon=99)))
+
     def test_each_model_has_its_own_panel_and_figures(self):
         result = compute(COHORT, "calibration_curve").with_columns(
             slope=pl.when(prediction="eta").then(1.05).otherwise(0.6),

@@ -14,6 +14,7 @@ SUMMARIES = {"observed_expected": "O/E", "slope": "Slope", "ici": "ICI"}
 _HISTOGRAM_HEIGHT, _BINS = 50, 40
 _OUTLINE = alt.OverlayMarkDef(strokeWidth=1, opacity=1)
 _is_group = pl.col("metric") == "calibration_groups"
+_is_empty = pl.col("y").is_null() & (pl.col("share") == 0)
 
 
 def chart(table: Table, reference: str | None) -> style.Chart:
@@ -21,9 +22,9 @@ def chart(table: Table, reference: str | None) -> style.Chart:
     if table.varying(["metric"]):
         has_methods = any(part.varying(["method"]) for part in table.parts("metric"))
         table = table.without("metric", *([] if has_methods else ["method"]))
-    curves = Curves.of(table, "risk", "estimate", INTERVAL, apart=True)
+    curves = Curves.of(_without_notes_on_ends(table), "risk", "estimate", INTERVAL, apart=True)
     # The band may run off the top: it is widest at the few highest predictions.
-    top = style.extent(curves.rows, ["x", "y"], 0)[1]
+    top = style.extent(curves.rows.remove(_is_empty), ["x", "y"], 0)[1]
     limits = (0.0, min(1.0, float(np.ceil(10.2 * top) / 10)) if top > 0.1 else 1.05 * top)
     x = alt.X("x:Q", **style.along(limits, None))
     y = alt.Y("y:Q", **style.along(limits, "Observed risk"))
@@ -46,6 +47,13 @@ def chart(table: Table, reference: str | None) -> style.Chart:
     below = _histograms(curves, limits)
     panels = [alt.VConcatChart(vconcat=[*two], spacing=8) for two in zip(above, below, strict=True)]
     return curves.figure("Calibration", panels)
+
+
+def _without_notes_on_ends(table: Table) -> Table:
+    """That a curve stops where its predictions do needs no note: the histogram shows it."""
+    keys = list({*table.names, "metric"})
+    is_drawn = pl.col("estimate").is_not_null().any().over(keys)
+    return table.with_columns(note=pl.when(_is_group | ~is_drawn).then("note"))
 
 
 def _histograms(curves: Curves, limits: style.Range) -> list[alt.LayerChart]:

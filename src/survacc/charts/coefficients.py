@@ -25,4 +25,7 @@ def chart(frame: pl.DataFrame | pl.LazyFrame, unit: str | None) -> style.Chart:
             terms = splines["term"].cast(pl.String).str.replace_all(r"\[\d+\]", "")
             listed = ", ".join(terms.unique(maintain_order=True))
             captions.append(f"Not drawn, as a spline has no single hazard ratio: {listed}")
+    # The level `stage[T.late]` is written `stage (late)`.
+    term = pl.col("term").cast(pl.String).str.replace_all(r"\[T\.([^\]]*)\]", " ($1)")
+    table = table.with_columns(term)
     return style.figure([forest.panel(table, keys, metric)], title, captions)
