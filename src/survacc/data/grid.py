@@ -12,13 +12,14 @@ from survacc.data.curves import CurveValues
 from survacc.data.times import ROUND_OFF, GivenTimes, Times
 from survacc.errors import InputError
 from survacc.numerics.arrays import Bools, Floats, Ints
-from survacc.numerics.compiled import inner, kernel, prefetch, read_only, span
-from survacc.numerics.threads import in_slices
+from survacc.numerics.compiled import inner, kernel, prefetch, read_only, span, upcoming
+from survacc.numerics.threads import MIN_ROWS, in_slices, slices, thread_map
 
 Interpolation: TypeAlias = Literal["linear", "step"]
 
 # Rows are read this many at a time, so that their part of the table stays in the cache.
 _TILE = 32
+_VALUES_IN_CACHE = 1 << 17
 _MOST_KEPT = 8
 # A curve's direction is judged from the first `_SAMPLE` rows, if `_FEWEST` of them show one.
 _SAMPLE, _FEWEST = 200, 10
@@ -112,10 +113,16 @@ class GridValues(CurveValues):
         return np.isnan(self._locate(cohort, times)[1]).repeat(cohort.sizes)
 
     def read_shared(self, rows: Ints, point: Ints, share: Floats) -> Floats:
-        out, table = np.empty((len(point), len(rows))), self._flat(point, share)
-        in_slices(
-            lambda k: _read_shared(*table, point, share, rows, k.start, k.stop, out), len(rows)
-        )
+        out = np.empty((len(point), len(rows)))
+
+        def read(times: slice) -> None:
+            given = *self._flat(point[times], share[times]), point[times], share[times], rows
+            in_slices(lambda k: _read_shared(*given, k.start, k.stop, out[times]), len(rows))
+
+        # Long columns are read one at a time: each then stays in the cache, and none is copied.
+        is_by_row = isinstance(self._table, np.ndarray) and self._table.flags.c_contiguous
+        count = 1 if is_by_row or len(rows) < MIN_ROWS else len(point)
+        list(thread_map(read, slices(len(point), count), rows=len(rows)))
         return out.ravel()
 
     def read_own(self, rows: Ints, point: Ints, share: Floats) -> Floats:
@@ -156,19 +163,22 @@ def _read_shared(
     out: Floats,
 ) -> None:
     """out[h, i] = the curve of the frame's row `rows[i]` at time h, for i from `low` to `high`."""
-    for first in range(low, high, _TILE):
-        last, fetched = min(first + _TILE, high), -8
+    tile = _TILE if len(point) > 1 else max(high - low, 1)
+    for first in range(low, high, tile):
+        last, fetched = min(first + tile, high), -8
         for h in range(len(point)):
             at = starts[max(point[h], 0)]
-            if abs(at - fetched) >= 8:
-                fetched = at
-                for i in span(last, min(last + _TILE, high)):
-                    prefetch(values, rows[i] * stride + at)
+            is_far = abs(at - fetched) >= 8 and len(values) > _VALUES_IN_CACHE
+            fetched = at if is_far else fetched
             if point[h] >= 0 and share[h] == 0:
                 for i in span(first, last):
+                    if is_far:
+                        prefetch(values, upcoming(rows, i) * stride + at)
                     out[h, i] = values[np.uint64(rows[i] * stride + at)]
             else:
                 for i in span(first, last):
+                    if is_far:
+                        prefetch(values, upcoming(rows, i) * stride + at)
                     out[h, i] = _between(
                         values, rows[i] * stride, starts, initial, point[h], share[h]
                     )

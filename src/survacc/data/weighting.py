@@ -1,10 +1,11 @@
 """How much each row counts as a case and as a control."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from survacc.data.censoring.kaplan_meier import MAX_BANDS, NO_BANDS, inverse_at_stops
 from survacc.data.cohort import Cohort
 from survacc.numerics.arrays import CASE, COMPETING, NO_FLOATS, Bools, Floats, Ints
 from survacc.numerics.caching import cached
@@ -13,12 +14,29 @@ from survacc.numerics.statistic import Statistic
 from survacc.numerics.sums import centre, dot, total_of
 from survacc.numerics.threads import in_slices
 
-# The strata's bounds and stops, status, weight (empty for none), 1 / G, whether all who outlast the
-# window share their G, and the case shares (empty unless they come from a model). An array may be
-# that of one repeat.
-Masses: TypeAlias = tuple[Ints, Ints, Ints, Floats, Floats, bool, Floats]
+# The strata's bounds and stops; one repeat's status and weight (empty for none); the way from a
+# stratum's rows to their place in the next two; 1 / G; bands (empty for none); 1 / G at the stop by
+# stratum and band (empty if rows have their own); and case shares (empty unless from a model).
+Masses: TypeAlias = tuple[Ints, Ints, Ints, Floats, Ints, Floats, Ints, Floats, Floats]
+_NOT_SHARED = np.empty((0, 0))
+# Adds to derivatives by log mass, in place, what each row does to G.
+AddCensoring: TypeAlias = Callable[[Floats], None]
 # Kernels take the masses this many rows at a time, so that they never leave the fastest cache.
 CHUNK = 512
+
+
+class Curves(NamedTuple):
+    """Censoring curves in one or more layouts, each as long as one repeat of the cohort."""
+
+    inverse: Floats  # 1 / G just before each row
+    band: Ints  # each row's, or nothing
+    layout: Ints  # for each repeat of the window's cohort, which of these it takes
+
+    def by_row(self, values: np.ndarray) -> np.ndarray:
+        """`inverse` or `band`, for each row of the window's cohort."""
+        if len(self.layout) == self.layout[-1] + 1:
+            return values
+        return values.reshape(self.layout[-1] + 1, -1)[self.layout].ravel()
 
 
 class Weighting:
@@ -28,40 +46,35 @@ class Weighting:
     model-based weights it is 1 - q.
     """
 
-    def __init__(
-        self,
-        cohort: Cohort,
-        stops: Ints,
-        inverse: Floats,
-        is_shared: bool = False,
-        add_censoring: Callable[[Floats], None] | None = None,
-    ) -> None:
-        """`add_censoring` adds to derivatives by log mass, in place, what each row does to G."""
-        self.cohort, self.add_censoring, once = cohort, add_censoring, cohort.once
-        weight = once.weight if once.is_weighted else NO_FLOATS
-        self.masses: Masses = (
-            cohort.bounds,
-            stops,
-            once.status,
-            weight,
-            inverse,
-            is_shared,
-            NO_FLOATS,
-        )
+    def __init__(self, cohort: Cohort, masses: Masses, add_censoring: AddCensoring | None) -> None:
+        self.cohort, self.masses, self.add_censoring = cohort, masses, add_censoring
+
+    @classmethod
+    def of_curves(
+        cls, cohort: Cohort, stops: Ints, curves: Curves, add_censoring: AddCensoring
+    ) -> "Weighting":
+        """Those of a band who outlast the window share their G."""
+        inverse, band, layout = curves
+        shifts = (layout - np.arange(len(layout))) * len(cohort.once)
+        shifts = shifts.repeat(len(stops) // len(layout))
+        at_stop = np.zeros((len(stops), MAX_BANDS if len(band) else 1))
+        inverse_at_stops(cohort.bounds, stops, shifts, band, inverse, at_stop)
+        own = shifts, inverse, band, at_stop, NO_FLOATS
+        return cls(cohort, (cohort.bounds, stops, *_outcome(cohort), *own), add_censoring)
+
+    @classmethod
+    def of_rows(
+        cls, cohort: Cohort, stops: Ints, inverse: Floats, add_censoring: AddCensoring | None = None
+    ) -> "Weighting":
+        """From each row's own 1 / G, just before the earlier of its time and the end."""
+        own = np.zeros_like(stops), inverse, NO_BANDS, _NOT_SHARED, NO_FLOATS
+        return cls(cohort, (cohort.bounds, stops, *_outcome(cohort), *own), add_censoring)
 
     @classmethod
     def of_shares(cls, cohort: Cohort, mass: Floats, case_share: Floats) -> "Weighting":
-        weighting, stops = cls(cohort, cohort.bounds[1:], mass), cohort.bounds[1:]
         mass = mass if mass.flags.writeable else np.array(mass)
-        weighting.masses = (
-            cohort.bounds,
-            stops,
-            cohort.once.status,
-            NO_FLOATS,
-            mass,
-            False,
-            case_share,
-        )
+        weighting = cls.of_rows(cohort, cohort.bounds[1:], mass)
+        weighting.masses = (*weighting.masses[:-1], case_share)
         vars(weighting)["_rows"] = mass, case_share
         return weighting
 
@@ -119,6 +132,11 @@ class Weighting:
         return mass, share
 
 
+def _outcome(cohort: Cohort) -> tuple[Ints, Floats]:
+    once = cohort.once
+    return once.status, once.weight if once.is_weighted else NO_FLOATS
+
+
 def plain_mean(cohort: Cohort, values: Floats, influence: bool) -> Statistic:
     """The weighted mean of a value that every row has, in which censoring has no part."""
     return _mean(cohort, cohort.weight * values, np.asarray if influence else None, None)
@@ -140,9 +158,9 @@ def fill(masses: Masses, g: int, start: int, stop: int, mass: Floats, share: Flo
 
     A mass is weight / G(min(time, end)-). Gives the number of leading rows that may be cases.
     """
-    _, stops, status, weight, inverse, is_shared, shares = masses
+    _, stops, status, weight, shifts, inverse, band, at_stop, shares = masses
     size, inside = stop - start, max(min(stops[g], stop) - start, 0)
-    own, once = np.uint64(start % len(inverse)), np.uint64(start % len(status))
+    own, once = np.uint64(start + shifts[g]), np.uint64(start % len(status))
     if len(shares):
         for k in span(0, size):
             mass[k], share[k] = inverse[own + k], shares[own + k]
@@ -150,9 +168,13 @@ def fill(masses: Masses, g: int, start: int, stop: int, mass: Floats, share: Flo
     for k in span(0, inside):
         mass[k] = inverse[own + k] * (status[once + k] <= COMPETING)
         share[k] = status[once + k] == CASE
-    at_end = inverse[stops[g] % len(inverse)]
-    for k in span(inside, size):
-        mass[k], share[k] = at_end if is_shared else inverse[own + k], 0.0
+    if len(band):
+        for k in span(inside, size):
+            mass[k], share[k] = at_stop[g, band[own + k]], 0.0
+    else:
+        at_end = at_stop[g, 0] if len(at_stop) else 0.0
+        for k in span(inside, size):
+            mass[k], share[k] = at_end if len(at_stop) else inverse[own + k], 0.0
     if len(weight):
         for k in span(0, size):
             mass[k] *= weight[once + k]

@@ -107,7 +107,7 @@ class CoxCensoring(Censoring):
         fits = _fit_each(list(map(matrix, parts)), cohort)
         # Rows with equal terms may differ in their scores by round-off.
         ranks = dense_ranks(np.concatenate([fit.score for fit in fits]).round(9), cohort.bounds)
-        return cls(fits, Halving.of(cohort, ranks))
+        return cls(fits, Halving.of(cohort, ranks, cohort.bounds[1:]))
 
     def __call__(self, window: Window) -> Window:
         bands = Bands.throughout(self.halving, window)
@@ -133,7 +133,7 @@ class CoxCensoring(Censoring):
             for (fit, own_stops), part in zip(groups, parts, strict=True):
                 fit.add_influence(own_stops, part)
 
-        return Weighting(cohort, stops, _inverse(groups), False, add)
+        return Weighting.of_rows(cohort, stops, _inverse(groups), add)
 
     def _by_group(self, cohort: Cohort, stops: Ints) -> list[tuple[_Fit, Ints]]:
         """Each group's model, with the stops counted from the group's first row."""

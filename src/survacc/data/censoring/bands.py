@@ -1,7 +1,8 @@
 """The default: a censoring curve for each band of the prediction that censoring depends on."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from survacc.data.censoring.weights import Censoring, KaplanMeierCensoring
 from survacc.data.cohort import Cohort
 from survacc.data.notes import Note
 from survacc.data.scores import Scores
+from survacc.data.weighting import Curves
 from survacc.data.window import Window, find_stops
 from survacc.numerics.arrays import CASE, CONTINUED, Bools, Floats, Ints
 from survacc.numerics.compiled import kernel, span
@@ -34,6 +36,8 @@ _UNKNOWABLE = (
 _LOST_SHARE, _LOST_ERRORS = 0.03, 2.5
 # Without a horizon, the bands are those of the window that holds this share of the cases.
 _SHARE_OF_CASES = 0.9
+# The curves that were laid out last, under the bytes of their predictions and depths.
+_Latest: TypeAlias = dict[tuple[bytes, bytes], tuple[Floats, Ints]]
 
 
 class BandChooser:
@@ -57,6 +61,7 @@ class BandChooser:
             whole = replace(whole, cohort=cohort.repeated(len(horizons)))
         self._cohort, self._rows = cohort, is_last
         self._has_end = whole.has_end
+        self._latest: _Latest = {}
         self._stops = _stops(whole)
 
         def test(prediction: Callable[[], Scores]) -> tuple[Scores, Floats]:
@@ -77,7 +82,7 @@ class BandChooser:
             # Predictions that rank alike differ in their statistics by round-off alone.
             self._chosen = np.where(is_found, np.nan_to_num(ratios).round(6).argmax(axis=0), -1)
             for p in np.unique(self._chosen[is_found]).tolist():
-                self._halvings[p] = Halving.of(cohort, scores[p].ranks)
+                self._halvings[p] = Halving.of(cohort, scores[p].ranks, self._stops.max(axis=0))
 
     @property
     def has_bands(self) -> bool:
@@ -102,7 +107,8 @@ class BandChooser:
         is_real = lost > np.maximum(_LOST_SHARE, _LOST_ERRORS / np.sqrt(cohort.n))
         remarks = Note(_DEPENDS, has_bands), Note(_NOT_ALLOWED_FOR, (by_group >= 0) & ~has_bands)
         leaves = {p: self._of_all_rows(once, each) for p, each in self._halvings.items()}
-        bands = Bands(leaves, chosen, depths, remarks, Note(_UNKNOWABLE, is_real & self._has_end))
+        undefined = Note(_UNKNOWABLE, is_real & self._has_end)
+        bands = Bands(leaves, chosen, depths, remarks, undefined, self._latest)
         return replace(window, censoring=bands)
 
     def _of_all_rows(self, cohort: Cohort, halving: Halving) -> Halving:
@@ -122,6 +128,7 @@ class Bands(KaplanMeierCensoring):
     depths: Ints  # by stratum and leaf
     remarks: tuple[Note, ...] = ()
     undefined: Note = Censoring.undefined
+    latest: _Latest = field(default_factory=dict)
 
     @classmethod
     def throughout(cls, halving: Halving, window: Window) -> "Bands":
@@ -130,31 +137,49 @@ class Bands(KaplanMeierCensoring):
         return cls({0: halving}, np.zeros(len(stops), np.int64), halving.depths(stops))
 
     def bands(self, cohort: Cohort) -> Ints:
-        band = np.zeros(len(cohort), np.uint8)
-        shifts = DEPTH - self.depths
+        curves = self.curves(cohort)
+        return curves.by_row(curves.band)
+
+    def curves(self, cohort: Cohort) -> Curves:
+        """Bands change only where a longer window must merge some, so most horizons share them."""
+        chosen = np.where(self.depths[:, 0] > 0, self.chosen, -1).reshape(cohort.repeats, -1)
+        depths = self.depths.reshape(cohort.repeats, -1)
+        is_new = np.ones(cohort.repeats, np.bool_)
+        is_new[1:] = (chosen[1:] != chosen[:-1]).any(1) | (depths[1:] != depths[:-1]).any(1)
+        chosen, depths = chosen[is_new], depths[is_new]
+        key = chosen.tobytes(), depths.tobytes()
+        if (found := self.latest.get(key)) is None:
+            self.latest.clear()
+            found = self.latest[key] = self._laid_out(
+                cohort.once.repeated(len(chosen)), chosen.ravel(), depths.reshape(-1, MAX_BANDS)
+            )
+        return Curves(*found, is_new.cumsum() - 1)
+
+    def _laid_out(self, cohort: Cohort, chosen: Ints, depths: Ints) -> tuple[Floats, Ints]:
+        inverse, band, shifts = (
+            np.empty(len(cohort)),
+            np.zeros(len(cohort), np.uint8),
+            DEPTH - depths,
+        )
         of_leaf = np.arange(MAX_BANDS, dtype=np.uint8) >> shifts << shifts
         for p, halving in self.halvings.items():
-            _look_up(cohort.bounds, self.chosen == p, of_leaf, halving.leaf, band)
-        return band
-
-    def inverse(self, cohort: Cohort, stops: Ints, band: Ints) -> Floats:
-        inverse = np.empty(len(cohort))
-        inverse_in_bands(cohort.bounds, stops, cohort.status, cohort.weight, band, inverse)
-        return inverse
+            _look_up(cohort.bounds, chosen == p, of_leaf, halving.leaf, band)
+        inverse_in_bands(cohort.bounds, cohort.status, cohort.weight, band, inverse)
+        return inverse, band
 
     def is_banded(self, cohort: Cohort) -> Bools:
         return cohort.pooled(self.depths[:, 0].astype(np.int64)) > 0
 
     def take(self, positions: Ints, resample: Window) -> "Bands":
         once = resample.cohort.once
-        halvings = {p: x.resampled(positions[: len(once)], once) for p, x in self.halvings.items()}
+        kept, stops = positions[: len(once)], _stops(resample)
+        halvings = {p: x.resampled(kept, once, stops.max(axis=0)) for p, x in self.halvings.items()}
         depths = self.depths.copy()
         if resample.has_end:
-            stops = _stops(resample).ravel()
             for p, halving in halvings.items():
                 own = self.chosen == p
-                depths[own] = np.minimum(depths[own], halving.depths(stops)[own])
-        return replace(self, halvings=halvings, depths=depths)
+                depths[own] = np.minimum(depths[own], halving.depths(stops.ravel())[own])
+        return replace(self, halvings=halvings, depths=depths, latest={})
 
 
 def _share_of_group(cohort: Cohort) -> Floats | float:

@@ -33,22 +33,26 @@ class Halving:
     lost: Floats  # by stratum and node, the share of the stratum that is lost after the last row
 
     @classmethod
-    def of(cls, cohort: Cohort, ranks: Ints) -> "Halving":
+    def of(cls, cohort: Cohort, ranks: Ints, reach: Ints) -> "Halving":
+        """For windows that stop, in each stratum, by the row `reach`."""
         leaf, count = np.empty(len(cohort), np.uint8), cohort.count
         count = NO_FLOATS if count is None else count
         _find_leaves(cohort.bounds, ranks, cohort.time, count, leaf)
-        return cls._measured(cohort, leaf, count, _LARGEST_SHARE)
+        return cls._measured(cohort, leaf, count, _LARGEST_SHARE, reach)
 
     @classmethod
-    def _measured(cls, cohort: Cohort, leaf: Ints, count: Floats, largest: float) -> "Halving":
+    def _measured(
+        cls, cohort: Cohort, leaf: Ints, count: Floats, largest: float, reach: Ints
+    ) -> "Halving":
         shape = len(cohort.bounds) - 1, _NODES
         found = np.empty(shape, np.int64), np.empty(shape, np.int64), np.empty(shape)
-        _measure(cohort.bounds, cohort.status, cohort.weight, count, leaf, largest, *found)
+        rows = cohort.status, cohort.weight, count, leaf
+        _measure(cohort.bounds, reach, *rows, largest, *found)
         return cls(leaf, *found)
 
-    def resampled(self, kept: Ints, cohort: Cohort) -> "Halving":
+    def resampled(self, kept: Ints, cohort: Cohort, reach: Ints) -> "Halving":
         """A resample keeps its bands, and merges only those that would lose weight."""
-        return self._measured(cohort, self.leaf[kept], NO_FLOATS, largest=2.0)
+        return self._measured(cohort, self.leaf[kept], NO_FLOATS, 2.0, reach)
 
     def depths(self, stops: Ints) -> Ints:
         """For each repeat of each stratum, and each leaf: how deep in the tree its band lies."""
@@ -102,6 +106,7 @@ def _find_leaves(bounds: Ints, ranks: Ints, time: Floats, count: Floats, leaf: I
 @kernel
 def _measure(
     bounds: Ints,
+    reach: Ints,
     status: Ints,
     weight: Floats,
     count: Floats,
@@ -111,20 +116,26 @@ def _measure(
     last_rows: Ints,
     lost: Floats,
 ) -> None:
-    """Follow each node's own censoring curve until someone's weight passes the `largest` share."""
+    """Follow each node's own censoring curve until someone's weight passes the `largest` share.
+
+    A node's weights add up to its size, so nobody's can do that while enough are still at risk.
+    """
     at_risk, room, inverse = np.empty(_NODES), np.empty(_NODES), np.empty(_NODES)
-    heaviest = np.empty(_NODES)
+    heaviest, left, in_doubt = np.empty(_NODES), np.empty(_NODES), np.empty(MAX_BANDS, np.int64)
     for g in range(len(bounds) - 1):
         until, last = usable_until[g], last_rows[g]
         at_risk[:], heaviest[:], inverse[:], last[:], lost[g] = 0.0, 0.0, 1.0, -1, 0.0
-        for row in range(bounds[g], bounds[g + 1]):
+        left[:] = 0.0
+        for row in span(bounds[g], bounds[g + 1]):
             if status[row] != CONTINUED:
                 node = MAX_BANDS + leaf[row]
                 at_risk[node], last[node] = at_risk[node] + weight[row], row
+                left[node] += weight[row] * (np.int64(row) >= reach[g])
                 heaviest[node] = max(
                     heaviest[node], weight[row] / (count[row] if len(count) else 1)
                 )
         for node in range(MAX_BANDS - 1, 0, -1):
+            left[node] = left[2 * node] + left[2 * node + 1]
             at_risk[node] = at_risk[2 * node] + at_risk[2 * node + 1]
             heaviest[node] = max(heaviest[2 * node], heaviest[2 * node + 1])
             last[node] = max(last[2 * node], last[2 * node + 1])
@@ -132,13 +143,21 @@ def _measure(
         for node in range(_NODES):
             room[node] = (1 + 1e-9) * largest * at_risk[node] / heaviest[node]
             until[node] = bounds[g + 1] if room[node] >= 1 else -1
-        for i in span(bounds[g], bounds[g + 1]):
+        in_doubt[:] = 0
+        for own_leaf in range(MAX_BANDS):
+            for level in range(DEPTH + 1):
+                above = (MAX_BANDS + own_leaf) >> level
+                if left[above] * largest < heaviest[above]:
+                    in_doubt[own_leaf] = level + 1
+        for i in span(bounds[g], reach[g]):
             w, place = weight[i], np.uint64(MAX_BANDS + leaf[i])
+            if not in_doubt[leaf[i]]:
+                continue
             if status[i] < CENSORED:
-                for depth in span(0, DEPTH + 1):
+                for depth in span(0, in_doubt[leaf[i]]):
                     at_risk[place >> depth] -= w
             elif status[i] == CENSORED:
-                for depth in span(0, DEPTH + 1):
+                for depth in span(0, in_doubt[leaf[i]]):
                     own = place >> depth
                     at_risk[own] -= w
                     is_last = last[own] == np.int64(i)

@@ -43,23 +43,35 @@ def inverse_survival(
 
 @kernel
 def inverse_in_bands(
-    bounds: Ints, stops: Ints, status: Ints, weight: Floats, band: Ints, inverse: Floats
+    bounds: Ints, status: Ints, weight: Floats, band: Ints, inverse: Floats
 ) -> None:
-    """1 / G of each row's band just before the row, or from `stops[g]` on, just before that."""
+    """1 / G of each row's band just before the row."""
     at_risk, running = np.empty(MAX_BANDS), np.empty(MAX_BANDS)
     for g in range(len(bounds) - 1):
         at_risk[:], running[:] = 0.0, 1.0
-        for i in span(stops[g], bounds[g + 1]):
-            at_risk[band[i]] += _IS_LAST[np.uint8(status[i])] * weight[i]
-        for position in range(stops[g] - 1, bounds[g] - 1, -1):
+        for position in range(bounds[g + 1] - 1, bounds[g] - 1, -1):
             i, code = np.uint64(position), np.uint8(status[np.uint64(position)])
             later = at_risk[band[i]]
             inverse[i] = 1 + IS_CENSORED[code] * weight[i] / (later if later else 1.0)
             at_risk[band[i]] = later + _IS_LAST[code] * weight[i]
-        for i in span(bounds[g], stops[g]):
+        for i in span(bounds[g], bounds[g + 1]):
             inverse[i], running[band[i]] = running[band[i]], running[band[i]] * inverse[i]
-        for i in span(stops[g], bounds[g + 1]):
-            inverse[i] = running[band[i]]
+
+
+@kernel
+def inverse_at_stops(
+    bounds: Ints, stops: Ints, shifts: Ints, band: Ints, inverse: Floats, at_stop: Floats
+) -> None:
+    """By stratum and band, 1 / G of the first row from the stop on. `at_stop` starts at 0.
+
+    Row i of stratum g lies at `i + shifts[g]` in `band` and `inverse`.
+    """
+    for g in range(len(bounds) - 1):
+        stop = bounds[g + 1] if len(band) else min(stops[g] + 1, bounds[g + 1])
+        for i in span(stops[g] + shifts[g], stop + shifts[g]):
+            own = band[i] if len(band) else np.uint8(0)
+            if at_stop[g, own] == 0:
+                at_stop[g, own] = inverse[i]
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 from survacc.data.censoring.kaplan_meier import NO_BANDS, add_influence
 from survacc.data.cohort import Cohort
 from survacc.data.notes import Note
-from survacc.data.weighting import Weighting
+from survacc.data.weighting import Curves, Weighting
 from survacc.numerics.arrays import NO_FLOATS, Bools, Floats, Ints
 
 if TYPE_CHECKING:
@@ -53,18 +53,15 @@ class KaplanMeierCensoring(Censoring):
         """Per group."""
         return np.zeros(cohort.n_groups, np.bool_)
 
-    def inverse(self, cohort: Cohort, stops: Ints, band: Ints) -> Floats:
-        """1 / G for each row. Without bands, that of one repeat and at the row's own time."""
-        return cohort.once.inverse_censoring
+    def curves(self, cohort: Cohort) -> Curves:
+        return Curves(cohort.once.inverse_censoring, NO_BANDS, np.zeros(cohort.repeats, np.int64))
 
     def weighting(self, cohort: Cohort, stops: Ints) -> Weighting:
-        band = self.bands(cohort)
-
         def add(derivative: Floats) -> None:
-            rows = cohort.status, cohort.weight, band, derivative, 1.0, NO_FLOATS
+            rows = cohort.status, cohort.weight, self.bands(cohort), derivative, 1.0, NO_FLOATS
             add_influence(cohort.bounds, stops, *rows, derivative)
 
-        return Weighting(cohort, stops, self.inverse(cohort, stops, band), not len(band), add)
+        return Weighting.of_curves(cohort, stops, self.curves(cohort), add)
 
 
 @dataclass(eq=False)
@@ -77,7 +74,7 @@ class KnownCensoring(Censoring):
         return self.inverse
 
     def weighting(self, cohort: Cohort, stops: Ints) -> Weighting:
-        return Weighting(cohort, stops, self.inverse)
+        return Weighting.of_rows(cohort, stops, self.inverse)
 
     def take(self, positions: Ints, resample: "Window") -> Censoring:
         return KnownCensoring(self.inverse[positions])

@@ -10,7 +10,7 @@ from survacc.data.scores import Scores
 from survacc.data.weighting import CHUNK, Masses, Weighting, fill
 from survacc.numerics.arrays import NO_FLOATS, Floats, Ints
 from survacc.numerics.compiled import inner, kernel, prefetch, span, upcoming
-from survacc.numerics.sums import highest
+from survacc.numerics.sums import dot, highest, total_of
 
 _RANKS_IN_CACHE = 1 << 17
 
@@ -48,7 +48,7 @@ def _sweep(
     Unless `earned` is empty, also what each row earns, with itself too. `ranks` may be one
     repeat's. The cases look the controls up in a histogram, and then the controls the cases.
     """
-    bounds, controls, cases = masses[0], np.empty(CHUNK), np.empty(CHUNK)
+    bounds, controls, cases, lower = masses[0], np.empty(CHUNK), np.empty(CHUNK), np.empty(CHUNK)
     for g in range(len(bounds) - 1):
         start, stop = bounds[g], bounds[g + 1]
         own = ranks[start % max(len(ranks), 1) :][: stop - start]
@@ -72,10 +72,7 @@ def _sweep(
                 for k in range(0 if side or not len(masses[-1]) else count):
                     with_itself += _with_itself(cases[k], controls[k], copies, first + k)
             # Slot r becomes the weight below rank r, and slot r + 1 that up to and including it.
-            running = 0.0
-            for slot in span(0, size + 1):
-                below[slot] = running = running + below[slot]
-            sums[3 - side, g] = running
+            running = sums[3 - side, g] = _accumulate(below, size + 1)
             for first in range(start, stop, CHUNK):
                 count, at = min(CHUNK, stop - first), np.uint64(first - start)
                 inside, out = _split(masses, g, first, count, controls, cases), earned[first:]
@@ -85,13 +82,14 @@ def _sweep(
                     if size > _RANKS_IN_CACHE:
                         prefetch(below, upcoming(own, at + k))
                     rank = np.uint64(own[at + k])
-                    lower = (below[rank] + below[rank + np.uint64(1)]) / 2
-                    if side:
-                        out[k] += controls[k] * (running - lower)
-                    else:
-                        total, n_cases = total + cases[k] * lower, n_cases + cases[k]
-                        if len(earned):
-                            out[k] = cases[k] * lower
+                    lower[k] = (below[rank] + below[rank + np.uint64(1)]) / 2
+                for k in span(0, count if side else 0):
+                    out[k] += controls[k] * (running - lower[k])
+                if not side:
+                    total += dot(cases, lower, 0, inside)
+                    n_cases += total_of(cases, inside)
+                    for k in span(0, inside if len(earned) else 0):
+                        out[k] = cases[k] * lower[k]
         pairs = n_cases * sums[3, g] - with_itself
         # A lone row that is part case and part control leaves round-off, and no pair.
         sums[0, g], sums[1, g] = total - with_itself / 2, pairs * (pairs > 1e-14 * with_itself)
@@ -127,6 +125,22 @@ def _split(masses: Masses, g: int, first: int, count: int, controls: Floats, cas
         cases[k] *= controls[k]
         controls[k] -= cases[k]
     return inside
+
+
+@inner
+def _accumulate(values: Floats, size: int) -> float:
+    """Running sums in place, four at a time, since each addition must wait for the one before."""
+    running, one = 0.0, np.uint64(1)
+    for four in span(0, size // 4):
+        a = four * np.uint64(4)
+        b, c, d = a + one, a + one + one, a + one + one + one
+        two = values[a] + values[b]
+        three = two + values[c]
+        values[a], values[b], values[c] = running + values[a], running + two, running + three
+        values[d] = running = running + (three + values[d])
+    for slot in span(size - size % 4, size):
+        values[slot] = running = running + values[slot]
+    return running
 
 
 @inner

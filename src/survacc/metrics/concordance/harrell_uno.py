@@ -77,7 +77,8 @@ def _share(
     """The share of pairs ranked right, and their weight."""
     cohort, band, inverse = window.cohort, NO_BANDS, None
     if bands is not None:
-        inverse = bands.inverse(cohort, cohort.bounds[1:], band := bands.bands(cohort))
+        curves = bands.curves(cohort)
+        inverse, band = map(curves.by_row, curves[:2])
     elif is_uno:
         inverse = cohort.inverse_censoring
     cases, rivals = _weighed(cohort, window.is_case, inverse), None

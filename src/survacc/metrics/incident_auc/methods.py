@@ -67,8 +67,8 @@ def _pairs_of_cases(window: Window, scores: Scores) -> tuple[Floats, Floats, Flo
     plain = (*against_controls(cohort, scores), cohort.weight)
     if not isinstance(bands, Bands):
         return plain
-    band = bands.bands(cohort)
-    inverse = bands.inverse(cohort, cohort.bounds[1:], band)
+    curves = bands.curves(cohort)
+    inverse, band = map(curves.by_row, curves[:2])
     first = cohort.weight * inverse * (cohort.status <= COMPETING)
     together = cohort.changed(status=np.maximum(cohort.status, COMPETING))
     pairs = BandedPairs(together, scores, first, band, inverse, by_row=True)
