@@ -1,6 +1,7 @@
 """From a verb's arguments to its result: the one way that every metric takes."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -62,6 +63,12 @@ def _table(
     by: Groups,
     n_blank: int,
 ) -> tuple[Ints, pl.DataFrame]:
+    if inference.bootstrap is None and (tally := queries[0].tally(frame)):
+        counting = [query.counting() for query in queries]
+        # The rows themselves then give the error, so that it says how many are at fault.
+        with suppress(InputError):
+            rows, cells = tally
+            return _table(counting, types, of_strata, inference, cells, by.take(rows), n_blank)
     query = queries[0]
     groups, outer, landmarks = query.timing.split(frame, by, query.outcome)
     if groups.count == 0:

@@ -16,6 +16,7 @@ from survacc.data.curves import (
     select_curve,
     select_inputs,
 )
+from survacc.data.grid_curve import GridCurve
 from survacc.data.predictions import ColumnValues, Prediction
 from survacc.data.selection import Field, Selection, name_of
 from survacc.errors import InputError
@@ -42,6 +43,7 @@ class PredictionArgument:
     source: _Source
     after_censoring: _Source | None
     has_event_free: bool = False  # as an incidence from a model of every cause has
+    is_in_columns: bool = False  # whether each row's selected values are all that it depends on
 
     @property
     def is_curve(self) -> bool:
@@ -119,8 +121,9 @@ def select_predictions(
             weights = select(other, "survival_after_censoring", "survival_after_censoring")
         source = select(item, argument, name)
         is_whole = getattr(item, "has_event_free", False)
+        in_columns = weights is None and (isinstance(source, Field) or isinstance(item, GridCurve))
         predictions.append(
-            PredictionArgument(name, argument == "survival", source, weights, is_whole)
+            PredictionArgument(name, argument == "survival", source, weights, is_whole, in_columns)
         )
     return predictions
 

@@ -1,6 +1,7 @@
 """A metric's arguments: checked before any row is read, and then turned into samples."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 from functools import partial
 
@@ -19,12 +20,15 @@ from survacc.data.outcome import Outcome
 from survacc.data.predictions import ColumnValues, Prediction
 from survacc.data.sample import Sample
 from survacc.data.selection import Field, Selection
+from survacc.data.tally import COUNT, tallied
 from survacc.data.timing import Timing
 from survacc.errors import InputError
 from survacc.inference.metric import Arguments, Metric
-from survacc.numerics.arrays import Floats
+from survacc.numerics.arrays import Floats, Ints
 from survacc.numerics.sums import ones
 from survacc.numerics.threads import in_parallel
+
+_OTHER_COLUMNS = 8
 
 
 class Query:
@@ -57,6 +61,21 @@ class Query:
         for prediction in self._predictions:
             check_prediction(metric, given, self.timing, prediction)
         self.inference = read_inference(given, self.names)
+
+    def tally(self, frame: pl.DataFrame) -> tuple[Ints, pl.DataFrame] | None:
+        """As `tallied`, if identical rows are identical subjects and no step reads across rows."""
+        outcome, sources = self.outcome, self._predictions
+        is_plain = not (outcome.count or outcome.id or outcome.entry or self._censoring)
+        # Comparing the columns of a long grid would cost more than reading a few of them.
+        is_narrow = frame.width <= _OTHER_COLUMNS + len(sources) * self.timing.count
+        is_worth_trying = is_plain and is_narrow and all(each.is_in_columns for each in sources)
+        return tallied(frame) if is_worth_trying else None
+
+    def counting(self) -> "Query":
+        """The same query of a `tally`."""
+        query = copy(self)
+        query.outcome = replace(self.outcome, count=COUNT)
+        return query
 
     def samples(
         self, frame: pl.DataFrame, groups: Groups, landmarks: list[Floats | None]

@@ -15,7 +15,9 @@ def numbered(keys: np.ndarray, most: int, dtype: type) -> tuple[Ints, np.ndarray
 
     The bits of -0.0 count as those of 0.0.
     """
-    table = np.full(2 << most.bit_length(), -1, np.int32)
+    # A taken slot costs a mispredicted branch, so a table that stays in the cache is kept sparse.
+    slots = 2 << most.bit_length()
+    table = np.full(max(slots, min(4 * slots, _SLOTS_IN_CACHE // 2)), -1, np.int32)
     numbers: Ints = np.empty(len(keys), dtype)
     found, shift = np.empty(most, np.uint64), np.uint64(65 - len(table).bit_length())
     count = _number(read_only(keys).view(np.uint64), shift, table, found, numbers)
@@ -23,8 +25,9 @@ def numbered(keys: np.ndarray, most: int, dtype: type) -> tuple[Ints, np.ndarray
 
 
 @inner
-def _slot(key: np.uint64, shift: np.uint64) -> np.uint64:
-    return (key ^ key >> np.uint64(32)) * _GOLDEN >> shift
+def scrambled(key: np.uint64) -> np.uint64:
+    """A one-to-one function, whose leading bits depend on all of the key's."""
+    return (key ^ key >> np.uint64(32)) * _GOLDEN
 
 
 @kernel
@@ -32,9 +35,9 @@ def _number(keys: Ints, shift: np.uint64, table: Ints, found: Ints, numbers: Int
     count, last_slot = 0, np.uint64(len(table) - 1)
     for i in range(len(keys)):
         if len(table) > _SLOTS_IN_CACHE:
-            prefetch(table, _slot(upcoming(keys, i), shift))
+            prefetch(table, scrambled(upcoming(keys, i)) >> shift)
         key = keys[i] if keys[i] != _MINUS_ZERO else np.uint64(0)
-        slot = _slot(key, shift)
+        slot = scrambled(key) >> shift
         while table[slot] >= 0 and found[np.uint32(table[slot])] != key:
             slot = (slot + np.uint64(1)) & last_slot
         if table[slot] < 0:
