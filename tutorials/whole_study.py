@@ -74,10 +74,7 @@ def transport(imputed):
         rows.survacc.cross_predict(FORMULAS, folds="centre", horizon=HORIZON)
         for rows in imputed.partition_by("imputation")
     )
-    # Each centre is one fold, so there are no folds to keep apart within it.
-    each = predicted.drop("fold").survacc.evaluate(
-        risk=CHOSEN, horizon=HORIZON, by=["centre", "imputation"]
-    )
+    each = predicted.survacc.evaluate(risk=CHOSEN, horizon=HORIZON, by=["centre", "imputation"])
     centres = pool(each.filter(pl.col("metric").is_in(["auc", "observed_expected"])))
     overall = centres.survacc.meta_analysis(over="centre")
 

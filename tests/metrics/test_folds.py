@@ -34,3 +34,8 @@ def test_leaving_out_sites_whose_risks_differ(effect, truth):
         predicted = cohort.survacc.cross_predict("x", folds="site", horizon=1)
         found.append(predicted.survacc.auc(risk="risk", horizon=1)["estimate"].item())
     assert np.mean(found) == pytest.approx(truth, abs=0.025)
+
+
+def test_groups_of_one_fold_each_need_no_note():
+    found = FOLDED.survacc.auc(risk="x", horizon=1, by="fold")
+    assert_frame_equal(found, FOLDED.survacc.auc(risk="x", horizon=1, by="fold", strata=[]))

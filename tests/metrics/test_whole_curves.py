@@ -52,6 +52,7 @@ class TestByHand:
         assert estimates(result) == pytest.approx(
             [np.log([0.09, 0.9, 0.03, 0.82, 0.58, 0.94]).mean()]
         )
+        assert result["n_events"].item() == HAND.filter(pl.col("time") <= 6)["event"].sum()
 
     @pytest.mark.parametrize(
         ("options", "expected"),

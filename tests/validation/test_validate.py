@@ -197,6 +197,9 @@ def test_counts_equal_the_rows_written_out(run, method):
     written = tally[np.arange(150).repeat(tally["n"])].drop("n")
     learners = {"a": "x1", "b": lambda train, _: train.survacc.cox("x1", count="n").survival}
     result = run(tally, lambda f: f.survacc.validate(learners, horizon=9, count="n", **method))
+    assert_frame_equal(
+        result, tally.survacc.validate(learners, horizon=9, count=pl.col("n"), **method)
+    )
     expected = written.survacc.validate({"a": "x1", "b": "x1"}, horizon=9, **method)
     assert_frame_equal(result, expected)
 

@@ -75,6 +75,9 @@ def _table(
         dtype = query.outcome.axis(frame).dtype
         return outer, pl.DataFrame(schema={k: dtype if x is TIME else x for k, x in types.items()})
     blank = [Note(f"{n_blank:,} blank row(s) of the frame are left out")] if n_blank else []
+    if of_strata:
+        folds = groups.split(Groups.of([field.read(frame) for field in query.outcome.strata]))
+        of_strata = of_strata if folds.count > groups.count else ()
     table = Table(query.metric, query.names, inference.confidence is not None, of_strata)
     for found in zip(*(each.samples(frame, groups, landmarks) for each in queries), strict=True):
         parts = [assess(x.metric, own[0], inference) for x, own in zip(queries, found, strict=True)]

@@ -66,7 +66,11 @@ class Validation:
         self._learners = Learners.select(
             selection, named, fitter, query.timing, given["strata"], **design
         )
-        self._count = selection.add_optional(given["count"], "count")
+        count = given["count"]
+        # By name it is the very column that a function gets, so that one is set to 1 too.
+        if isinstance(count, pl.Expr) and count.meta.is_column():
+            count = count.meta.output_name()
+        self._count = selection.add_optional(count, "count")
         self._folds = Folds.select(selection, given["folds"], query.outcome.id, given["seed"])
         self._is_bootstrap, self._replicates = _read_method(given, self._folds)
         if not isinstance(self._folds.given, Field):

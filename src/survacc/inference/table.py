@@ -151,13 +151,13 @@ class Table:
             "prediction": self._names[p],
             "metric": first.measure.name,
             "method": first.method,
-            **first.columns,
         }
         for name in ("landmark", "horizon", "n", "n_events"):
             if (values := getattr(block, name)) is not None:
                 columns[name] = values if group is None else values[group]
         if len(block.n) == 1:
             columns.update(n=block.n.item(), n_events=block.n_events.item())
+        columns.update(first.columns)
         notes: list[Note] = []
         for name, estimate in zip(self._metric.wide or ["estimate"], sharing, strict=True):
             remarks = [*estimate.remarks, *shared]

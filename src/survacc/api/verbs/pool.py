@@ -20,9 +20,10 @@ def pool(frame: Frame, *, over: str, confidence: float = 0.95) -> Frame:
 
     Estimates are pooled on the scale of their interval, such as the logit for an AUC and the log
     for O/E, or as they stand if one lies at the edge of that scale. The interval and `p_value` are
-    Student's, on Rubin's degrees of freedom, as from R's `mice::pool(dfcom=Inf)`. At a level of
-    0.95 or more, the interval is never narrower than that of the median imputation, which allows
-    for few cases. That of the ICI and its relatives reaches as low as any imputation's.
+    Student's, on Rubin's degrees of freedom, as from R's `mice::pool(dfcom=Inf)`. Where the
+    imputations' own intervals allow for few cases, the pooled one (at a level of 0.95 or more) is
+    no narrower than the median imputation's. `p_value` is never below the median one. The interval
+    of the ICI and its relatives reaches as low as any imputation's.
 
     Parameters
     ----------

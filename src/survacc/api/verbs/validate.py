@@ -81,8 +81,8 @@ def validate(
         Sampling weight, in the metrics and in a formula's fit. A function must use it itself.
         For a number of identical subjects, use `count`.
     count
-        The number of identical subjects that a row stands for. They are written out, with count 1,
-        so there may be 20 million at most.
+        The number of identical subjects that a row stands for. They are written out, so there may
+        be 20 million at most. A function gets a row for each, and 1 in a plain `count` column.
     strata, ties, penalty
         For a formula, as in `cox`. A column of `landmark` is a stratum too.
     reference
@@ -101,7 +101,8 @@ def validate(
         The rows and columns of `evaluate`. `estimate` is for new data, `apparent` is for the rows
         that the model was fitted to, and `optimism` is `apparent - estimate`. Standard errors,
         intervals and p-values allow for the refitting. A fit that fails in a fold or resample is
-        left out and counted in `note`.
+        left out and counted in `note`. A `difference` rests on the fits that both learners
+        completed, so it may then differ from the gap between their estimates.
 
     Raises
     ------

@@ -1,6 +1,7 @@
 """The mean log likelihood of curves that are read at common times and joined by lines."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import pairwise
 from typing import ClassVar
 
@@ -39,13 +40,14 @@ class LogLikelihood(WholeCurveMetric):
         """Each row's log likelihood, so that a resample keeps the times."""
         curve, cohort = sample.whole_curve(p, ends_alike=True), window.cohort
         before, after = np.empty((2, len(cohort)))
-        is_empty, slack = np.zeros(cohort.n_groups, np.bool_), 1 + cohort.axis.tolerance
+        length = np.empty(cohort.n_groups)
+        slack = 1 + cohort.axis.tolerance
         for g, rows in enumerate(slice(*each) for each in pairwise(cohort.group_bounds)):
             start = 0.0 if window.landmark is None else window.landmark[g]
             assert curve.first_unreached is not None
             times = self._times(window, rows, curve.first_unreached[g])
             edges = np.append(start, np.unique(times[times > start * slack]))
-            is_empty[g] = len(edges) == 1
+            length[g] = edges[-1] - start
             place = (edges[1:-1] * slack).searchsorted(cohort.time[rows])
             before[rows], after[rows] = edges[place], edges[np.minimum(place + 1, len(edges) - 1)]
         is_first = before == cohort.per_row(
@@ -59,14 +61,16 @@ class LogLikelihood(WholeCurveMetric):
         is_event = window.is_case & (cohort.time <= after * slack)
         chance = np.where(is_event, (high - low).clip(0) / width, (1 - share) * high + share * low)
         reasons = (
-            Note("no event, or none of `times` after the window's start", is_empty),
+            Note("no event, or none of `times` after the window's start", length == 0),
             Note(_SHORT, cohort.sum(np.isnan(chance)) > 0),
         )
+        window = replace(window, horizon=length)
         return window.noting(*reasons), Scores(cohort.bounds, False, np.log(chance))
 
     def estimate(self, window: Window, scores: Scores, influence: bool) -> list[Estimate]:
         mean = plain_mean(window.cohort, scores.as_given, influence)
-        return [Estimate(_LOG_LIKELIHOOD, "interpolated", mean, infinite=_IMPOSSIBLE)]
+        own = {"n_events": window.n_events}
+        return [Estimate(_LOG_LIKELIHOOD, "interpolated", mean, columns=own, infinite=_IMPOSSIBLE)]
 
     def _times(self, window: Window, rows: slice, first_unreached: float) -> Floats:
         if self.at is not None:
