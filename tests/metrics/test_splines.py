@@ -3,9 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.integrate import simpson
-from scipy.interpolate import CubicSpline
-from scipy.optimize import minimize_scalar
+from scipy.interpolate import BSpline, CubicSpline
+from scipy.optimize import LinearConstraint, minimize, minimize_scalar
 
+import survacc
 from survacc.metrics.incident_auc import reml_spline
 from survacc.metrics.life_table import spline as survival_spline
 
@@ -117,11 +118,11 @@ def test_survival_spline_is_a_survival_curve_with_its_density(steps, size, conve
     spline = survival_spline.fit(0.0, time, survival, time[is_event], size, convex=convex)
     left, right = spline.knots[:-1], spline.knots[1:]
     grid = np.linspace(left, right, 9, axis=1)
-    values, density = spline.survival(grid.ravel()), spline.density(grid.ravel())
+    values, density = spline.at(grid.ravel())
     assert values[0] == pytest.approx(1)
     assert (np.diff(values) <= 1e-12).all()
     mass = simpson(density.reshape(grid.shape), x=grid)
-    assert mass == pytest.approx(spline.survival(left) - spline.survival(right), abs=1e-9)
+    assert mass == pytest.approx(spline.at(left)[0] - spline.at(right)[0], abs=1e-9)
     if convex:
         assert (np.diff(density) <= 1e-9 * (density[0] + 1 / time[-1])).all()
 
@@ -130,8 +131,8 @@ def test_survival_spline_is_a_survival_curve_with_its_density(steps, size, conve
 def test_survival_spline_recovers_an_exponential_curve(convex):
     time = -np.log1p(-np.linspace(0.001, 0.95, 500))
     spline = survival_spline.fit(0.0, time, np.exp(-time), time, 10, convex=convex)
-    assert spline.survival(time) == pytest.approx(np.exp(-time), abs=2e-4)
-    assert spline.density(time) == pytest.approx(np.exp(-time), abs=5e-3)
+    assert spline.at(time)[0] == pytest.approx(np.exp(-time), abs=2e-4)
+    assert spline.at(time)[1] == pytest.approx(np.exp(-time), abs=5e-3)
 
 
 def test_survival_spline_follows_events_between_long_quiet_stretches():
@@ -139,11 +140,38 @@ def test_survival_spline_follows_events_between_long_quiet_stretches():
     survival = np.linspace(1, 0.4, 300)
     time, curve = np.append(event_time, 500), np.append(survival, 0.4)
     spline = survival_spline.fit(0.0, time, curve, event_time, 10, convex=False)
-    assert spline.survival(time) == pytest.approx(curve, abs=0.03)
+    assert spline.at(time)[0] == pytest.approx(curve, abs=0.03)
 
 
 @pytest.mark.parametrize("unit", [1, 0.1, 1 / 365.25])
 def test_survival_spline_fits_points_at_which_a_component_is_zero(unit):
     time, survival = np.array([2, 3, 6, 7]) * unit, np.array([1 / 3, 0.28, 0.28, 0.28])
     spline = survival_spline.fit(0.0, time, survival, time[:2], 10, convex=False)
-    assert spline.survival(time) == pytest.approx(survival, abs=1e-3)
+    assert spline.at(time)[0] == pytest.approx(survival, abs=1e-3)
+
+
+@pytest.mark.parametrize("convex", [False, True])
+def test_survival_spline_is_the_constrained_least_squares_fit_of_scipy(convex):
+    steps = survacc.simulate.weibull_cohort(300).survacc.risk_sets()
+    time, survival, events = steps["time", "survival", "n_events"].to_numpy().T
+    spline = survival_spline.fit(0.0, time, survival, time[events > 0], 8, convex=convex)
+    padded = np.pad(spline.knots, 3, mode="edge")
+    basis = BSpline(padded, np.eye(len(padded) - 4), 3)
+    design, last = basis(time), np.eye(len(padded) - 4)[-1:]
+    falls = [
+        -basis.derivative().c[: len(padded) - 5],
+        last,
+        basis(spline.knots, 2)[: len(padded) * convex],
+    ]
+    rows = np.vstack([row / np.abs(row).max() for row in np.vstack(falls)])
+    best = minimize(
+        lambda b: np.sum((design @ b - survival) ** 2),
+        np.ones(design.shape[1]),
+        jac=lambda b: 2 * design.T @ (design @ b - survival),
+        constraints=[LinearConstraint(rows, 0), LinearConstraint(basis([0.0]), 1, 1)],
+        method="SLSQP",
+        options={"ftol": 1e-14, "maxiter": 500},
+    ).x
+    values, density = spline.at(time)
+    assert values == pytest.approx(design @ best, abs=1e-5)
+    assert density == pytest.approx(-basis(time, 1) @ best, abs=1e-3)

@@ -216,7 +216,7 @@ def _check_smooth_survival(verb, method, part, result, errors):
     times, survival = curves.times.astype(float), [curves.curves(t)[0] for t in curves.times]
     events, start = np.unique(curves.time[curves.status > 0]), max(curves.entry.min(), 0)
     spline = survival_spline.fit(start, times, np.array(survival), events, 10, convex=False)
-    assert_close(result["survival"], spline.survival(np.array(TIMES)))
+    assert_close(result["survival"], spline.at(np.array(TIMES))[0])
     return True
 
 

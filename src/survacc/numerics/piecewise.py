@@ -1,4 +1,4 @@
-"""Least squares and evaluation for splines, in time linear in the number of points.
+"""Least squares for splines, in time linear in the number of points.
 
 Between two knots a spline is a polynomial in u, which runs from 0 at the left knot to 1 at the
 right. A basis is an array of those polynomials' coefficients, by interval, power and function.
@@ -7,49 +7,45 @@ right. A basis is an array of those polynomials' coefficients, by interval, powe
 import numpy as np
 
 from survacc.numerics.arrays import Floats
-from survacc.numerics.compiled import kernel
-
-_POWER_OF_PRODUCT = np.add.outer(np.arange(4), np.arange(4))
+from survacc.numerics.compiled import inner, kernel, span
 
 
-def quantile_knots(x: Floats, probabilities: Floats) -> Floats:
-    """Quantiles of `x`, which ascends, at `probabilities` that run from 0 to 1."""
-    position = probabilities * (x.size - 1)
-    below = np.minimum(position.astype(np.intp), x.size - 2)
-    knots: Floats = x[below] + (position - below) * (x[below + 1] - x[below])
-    knots[-1] = x[-1]
-    return knots
+@inner
+def to_polynomial(knots: Floats, work: Floats) -> None:
+    """A cubic spline's polynomial between `knots[3]` and `knots[4]`, by de Boor's recursion.
 
-
-def least_squares(
-    knots: Floats, basis: Floats, x: Floats, y: Floats, weight: Floats
-) -> tuple[Floats, Floats]:
-    """A square R and a z such that Σ weight (y - spline(x))² = |z - R b|² + a constant.
-
-    Here b holds the coefficients of a cubic basis, whose functions are of like size. It need not
-    be of full rank at `x`.
+    `work[:, 0]` holds the four B-spline coefficients that bear on it. `work[3]` gets the result.
     """
-    moments = np.empty((knots.size - 1, 11))
-    add_moments(knots, x, y, weight, moments)
-    stacked = basis.reshape(-1, basis.shape[2])
-    gram = stacked.T @ (moments[:, _POWER_OF_PRODUCT] @ basis).reshape(stacked.shape)
-    eigenvalues, directions = np.linalg.eigh(gram)
-    seen = eigenvalues > 1e-14 * eigenvalues[-1]
-    root = np.sqrt(np.where(seen, eigenvalues, 1))
-    projected = directions.T @ (stacked.T @ moments[:, 7:].ravel())
-    return (seen * root)[:, None] * directions.T, seen * projected / root
+    for k in range(4):
+        work[k, 1] = work[k, 2] = work[k, 3] = 0.0
+    for degree in range(1, 4):
+        for k in range(3, degree - 1, -1):
+            reach = knots[k + 4 - degree] - knots[k]
+            offset, slope = (knots[3] - knots[k]) / reach, (knots[4] - knots[3]) / reach
+            below = 0.0
+            for power in range(degree + 1):
+                step = work[k, power] - work[k - 1, power]
+                work[k, power], below = work[k - 1, power] + offset * step + slope * below, step
 
 
-def derivative(knots: Floats, polynomials: Floats) -> Floats:
-    """The polynomials of a spline's derivative by x."""
-    return polynomials[:, 1:] * np.arange(1, polynomials.shape[1]) / np.diff(knots)[:, None]
-
-
-def evaluate(knots: Floats, polynomials: Floats, x: Floats) -> Floats:
-    """A spline at `x`, fastest when that is in order. Beyond an end it keeps its value there."""
-    values = np.empty(x.size)
-    _evaluate(knots, np.ascontiguousarray(polynomials), x, values)
-    return values
+@kernel
+def normal_equations(knots: Floats, basis: Floats, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """X'X and X'y, with X a cubic basis at ascending `x`."""
+    size, moments = basis.shape[2], np.empty((len(basis), 11))
+    add_moments(knots, x, y, np.ones(len(x)), moments)
+    gram, with_y, weighed = np.zeros((size, size)), np.zeros(size), np.empty(size)
+    for interval in range(len(basis)):
+        own, m = basis[interval], moments[interval]
+        for p in range(4):
+            for b in span(0, size):
+                weighed[b] = (m[p] * own[0, b] + m[p + 1] * own[1, b] + m[p + 2] * own[2, b]) + m[
+                    p + 3
+                ] * own[3, b]
+                with_y[b] += own[p, b] * m[7 + p]
+            for a in span(0, size):
+                for b in span(0, size):
+                    gram[a, b] += own[p, a] * weighed[b]
+    return gram, with_y
 
 
 @kernel
@@ -70,19 +66,3 @@ def add_moments(knots: Floats, x: Floats, y: Floats, weight: Floats, moments: Fl
             point += 1
         for column, total in enumerate((w0, w1, w2, w3, w4, w5, w6, y0, y1, y2, y3)):
             moments[interval, column] = total
-
-
-@kernel
-def _evaluate(knots: Floats, polynomials: Floats, x: Floats, values: Floats) -> None:
-    interval = 0
-    for point in range(x.size):
-        while interval < knots.size - 2 and x[point] > knots[interval + 1]:
-            interval += 1
-        while interval > 0 and x[point] <= knots[interval]:
-            interval -= 1
-        u = (x[point] - knots[interval]) / (knots[interval + 1] - knots[interval])
-        u = min(max(u, 0.0), 1.0)
-        value = 0.0
-        for power in range(polynomials.shape[1] - 1, -1, -1):
-            value = value * u + polynomials[interval, power]
-        values[point] = value

@@ -72,8 +72,7 @@ def smooth_survival(
         for g in range(count):
             if (spline := smoother.fit(curves, g)) is not None:
                 part = slice(bounds[g], bounds[g + 1])
-                survival[part] = spline.survival(time[part])
-                density[part] = spline.density(time[part])
+                survival[part], density[part] = spline.at(time[part])
         if at is not None:
             cohort = curves.cohort
             is_past = (cohort.last_times[:, None] < at * (1 - cohort.axis.tolerance)).ravel()

@@ -68,7 +68,7 @@ class AveragedAuc(Concordance):
         weight = survival * _widths(curves.cohort, events.bounds, time)
         for g in np.flatnonzero(events.sizes).tolist():
             own, spline = slice(*events.bounds[g : g + 2]), self._smoother.fit(curves, g)
-            weight[own] *= 0.0 if spline is None else spline.density(time[own])
+            weight[own] *= 0.0 if spline is None else spline.at(time[own])[1]
         total = sums_between(weight, events.bounds)
         statistic = Statistic(sums_between(weight * auc, events.bounds) / total).share()
         undefined = [

@@ -5,14 +5,14 @@ mixing proportions, and the constraints hold exactly.
 """
 
 from dataclasses import dataclass
-from math import factorial
 
 import numpy as np
-from scipy.interpolate import BSpline
 from scipy.optimize import nnls
 
-from survacc.numerics import piecewise
 from survacc.numerics.arrays import Floats
+from survacc.numerics.compiled import inner, kernel, span
+from survacc.numerics.piecewise import normal_equations, to_polynomial
+from survacc.numerics.searching import first_above
 
 _DEGREE = 3
 # Against a weight of 1 per point. It settles what the points leave open, and little else.
@@ -29,14 +29,11 @@ class SurvivalSpline:
     knots: Floats
     polynomials: Floats
 
-    def survival(self, time: Floats) -> Floats:
-        return np.clip(piecewise.evaluate(self.knots, self.polynomials, time), 0, 1)
-
-    def density(self, time: Floats) -> Floats:
-        slope = piecewise.derivative(self.knots, self.polynomials)
-        density = np.maximum(-piecewise.evaluate(self.knots, slope, time), 0)
-        density[time < self.knots[0]] = 0
-        return density
+    def at(self, time: Floats) -> Floats:
+        """Two rows: survival, and its density."""
+        values = np.empty((2, len(time)))
+        _read(self.knots, self.polynomials, time, values)
+        return values
 
 
 def fit(
@@ -46,54 +43,126 @@ def fit(
 
     The spline begins at 1, or at the curve's own value if that has a step at `start`.
     """
-    initial = survival[0] if time[0] == start else 1.0
-    knots = _place_knots(start, time[-1], event_time[event_time > start], size)
-    unit_knots = (knots - start) / (knots[-1] - start)
-    components = _components(unit_knots, convex=convex) * initial
-    root, target = piecewise.least_squares(knots, components, time, survival, np.ones(time.size))
-    return SurvivalSpline(knots, components @ _proportions(root, target))
+    knots = _place_knots(start, time[-1], event_time, size)
+    components = _components(knots, survival[0] if time[0] == start else 1.0, convex)
+    gram, with_survival = normal_equations(knots, components, time, survival)
+    system, wanted = _on_simplex(*np.linalg.eigh(gram), with_survival)
+    multiple = nnls(system, wanted, maxiter=30 * len(gram))[0]
+    return SurvivalSpline(knots, components @ (multiple / multiple.sum()))
 
 
+@kernel
 def _place_knots(start: float, end: float, event_time: Floats, size: int) -> Floats:
-    """Quantiles of the event times, between the ends of follow-up."""
-    intervals = min(size - _DEGREE, event_time.size // 2)
+    """Quantiles of the event times after `start`, between the ends of follow-up."""
+    events = event_time[first_above(event_time, 0, len(event_time), start) :]
+    intervals = min(size - _DEGREE, len(events) // 2)
+    knots = np.full(max(intervals + 3, 2), end)
+    knots[0] = start
     if intervals < 1:
-        return np.array([start, end])
+        return knots[:2]
     # Even quantiles would leave each tail to one cubic, which cannot follow it. So knots crowd
     # towards the ends, and somewhat more where the events lie far apart.
-    quantiles = piecewise.quantile_knots(event_time, _CROWDED)
-    gaps = quantiles[1:] - quantiles[:-1]
-    need = np.append(
-        0, np.cumsum(np.minimum(gaps, _WIDEST * np.sort(gaps)[gaps.size // 2]) ** 0.25)
-    )
-    probabilities = np.interp(np.arange(intervals + 1) / intervals, need / need[-1], _CROWDED)
-    knots = piecewise.quantile_knots(event_time, probabilities)
+    gaps, need = np.empty(len(_CROWDED) - 1), np.zeros(len(_CROWDED))
+    for k in range(len(gaps)):
+        gaps[k] = _quantile(events, _CROWDED[k + 1]) - _quantile(events, _CROWDED[k])
+    widest = _WIDEST * _median(gaps)
+    for k in range(len(gaps)):
+        need[k + 1] = need[k] + np.sqrt(np.sqrt(min(gaps[k], widest)))
+    for j in range(intervals):
+        met = j / intervals * need[-1]
+        k = first_above(need, 0, len(need), met) - 1
+        share = (met - need[k]) / (need[k + 1] - need[k])
+        knots[j + 1] = _quantile(events, _CROWDED[k] + share * (_CROWDED[k + 1] - _CROWDED[k]))
+    knots[-2] = events[-1]
     # A long stretch without events gets an interval of its own. If it shared one with events,
     # it would pull their density to zero.
-    first = 0 if knots[0] - start > _LONGER * (knots[1] - knots[0]) else 1
-    last = knots.size if end - knots[-1] > _LONGER * (knots[-1] - knots[-2]) else -1
-    return np.concatenate([[start], knots[first:last], [end]])
+    first = 0 if knots[1] - start > _LONGER * (knots[2] - knots[1]) else 1
+    stop = len(knots) - (0 if end - knots[-2] > _LONGER * (knots[-2] - knots[-3]) else 1)
+    knots[first], knots[stop - 1] = start, end
+    return knots[first:stop]
 
 
-def _components(knots: Floats, *, convex: bool) -> Floats:
-    """Splines that fall from 1 to 0, each by its own time, and last the constant 1."""
-    padded = knots.take(np.arange(-_DEGREE, knots.size + _DEGREE), mode="clip")
-    size = knots.size - 1 + _DEGREE
+@inner
+def _quantile(ascending: Floats, probability: float) -> float:
+    position = probability * (len(ascending) - 1)
+    below = min(int(position), len(ascending) - 2)
+    return float(ascending[below] + (position - below) * (ascending[below + 1] - ascending[below]))
+
+
+@inner
+def _median(values: Floats) -> float:
+    """The upper one. For so few values, counting is as quick as a sort, and compiles far sooner."""
+    low, high = -np.inf, np.inf
+    for candidate in values:
+        if low < candidate < high:
+            below = 0
+            for k in span(0, len(values)):
+                below += values[k] < candidate
+            low, high = (candidate, high) if below <= len(values) // 2 else (low, candidate)
+    return low
+
+
+@kernel
+def _components(knots: Floats, initial: float, is_convex: bool) -> Floats:
+    """Splines that fall from `initial` to 0, each by its own time, and last a constant one."""
+    size = len(knots) - 1 + _DEGREE
+    padded, abscissae = np.empty(size + _DEGREE + 1), np.empty(size)
+    for k in range(len(padded)):
+        padded[k] = (knots[min(max(k - _DEGREE, 0), len(knots) - 1)] - knots[0]) / (
+            knots[-1] - knots[0]
+        )
     # A spline decreases, or is convex, if its coefficients do so over these abscissae.
-    abscissae = np.convolve(padded[1:-1], np.ones(_DEGREE) / _DEGREE, mode="valid")
-    falling = np.maximum(1 - abscissae[:, None] / abscissae[1:], 0)
-    coefficients: Floats = np.column_stack([falling if convex else falling > 0, np.ones(size)])
-    splines = BSpline.construct_fast(padded, coefficients, _DEGREE)
-    width = np.diff(knots)[:, None]
-    taylor = [splines(knots[:-1], p) * width**p / factorial(p) for p in range(_DEGREE + 1)]
-    return np.stack(taylor, axis=1)
+    for k in range(size):
+        abscissae[k] = (padded[k + 1] + padded[k + 2] + padded[k + 3]) / _DEGREE
+    components, work = np.empty((len(knots) - 1, _DEGREE + 1, size)), np.empty((4, 4))
+    for interval in range(len(components)):
+        for c in range(size):
+            for k in range(_DEGREE + 1):
+                left = 1.0 if c == size - 1 else 1 - abscissae[interval + k] / abscissae[c + 1]
+                work[k, 0] = initial * (max(left, 0.0) if is_convex else 1.0 * (left > 0))
+            to_polynomial(padded[interval:], work)
+            for power in range(_DEGREE + 1):
+                components[interval, power, c] = work[_DEGREE, power]
+    return components
 
 
-def _proportions(root: Floats, target: Floats) -> Floats:
-    """The p ≥ 0 with Σ p = 1 that minimises |target - root p|², plus the ridge."""
-    # On that simplex the residual is linear in p. The least of |residual q|² + (Σ q - 1)² over
-    # q ≥ 0 is then a multiple of the answer.
-    ridge = np.sqrt(_RIDGE) * np.eye(target.size)[:-1]
-    system = np.vstack([root - target[:, None], ridge, np.ones(target.size)])
-    multiple = nnls(system, np.eye(len(system))[-1], maxiter=30 * target.size)[0]
-    return np.asarray(multiple / multiple.sum())
+@kernel
+def _on_simplex(
+    eigenvalues: Floats, directions: Floats, with_survival: Floats
+) -> tuple[Floats, Floats]:
+    """A system whose non-negative solution is a multiple of the best mixing proportions p.
+
+    The Gram matrix need not have full rank. Where Σ p = 1 the residual is linear in p, so the
+    least of |residual q|² + ridge + (Σ q - 1)² over q ≥ 0 is such a multiple.
+    """
+    size = len(eigenvalues)
+    system, wanted = np.zeros((2 * size, size)), np.zeros(2 * size)
+    for k in range(size):
+        if eigenvalues[k] > 1e-14 * eigenvalues[-1]:
+            root, target = np.sqrt(eigenvalues[k]), 0.0
+            for c in range(size):
+                target += directions[c, k] * with_survival[c]
+            for c in range(size):
+                system[k, c] = root * directions[c, k] - target / root
+        system[size + k, k] = np.sqrt(_RIDGE)
+    for c in range(size):
+        system[-1, c] = 1.0
+    wanted[-1] = 1.0
+    return system, wanted
+
+
+@kernel
+def _read(knots: Floats, polynomials: Floats, time: Floats, values: Floats) -> None:
+    """Fastest with the times in order. Past the last knot, the values are those at it."""
+    k = 0
+    for i in range(len(time)):
+        while k < len(knots) - 2 and time[i] > knots[k + 1]:
+            k += 1
+        while k > 0 and time[i] <= knots[k]:
+            k -= 1
+        width = knots[k + 1] - knots[k]
+        u = min(max((time[i] - knots[k]) / width, 0.0), 1.0)
+        a, b, c, d = polynomials[k, 0], polynomials[k, 1], polynomials[k, 2], polynomials[k, 3]
+        values[0, i] = min(max(a + u * (b + u * (c + u * d)), 0.0), 1.0)
+        falls = max(-(b + u * (2 * c + 3 * u * d)) / width, 0.0) + 0.0
+        values[1, i] = falls if time[i] >= knots[0] else 0.0
