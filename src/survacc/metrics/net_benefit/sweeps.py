@@ -14,17 +14,22 @@ import numpy as np
 from survacc.numerics.arrays import Bools, Floats, Ints
 from survacc.numerics.compiled import kernel, span
 
+# By truth value. A conversion would compile to a branch, mispredicted at every other row.
+_AS_FLOAT = np.array([0.0, 1.0])
+
 
 @kernel
-def count_exceeded(edges: Floats, risk: Floats, reach: Ints) -> None:
-    """How many of the ascending edges lie below each risk, by bisection without branches."""
-    for i in range(len(risk)):
-        low, size = 0, len(edges)
-        while size > 1:
-            half = size // 2
-            low += half * (edges[np.uint64(low + half - 1)] < risk[i])
-            size -= half
-        reach[i] = low + (edges[np.uint64(low)] < risk[i])
+def count_exceeded(edges: Floats, at_least: Ints, risk: Floats, reach: Ints) -> None:
+    """How many of the ascending edges lie below each risk.
+
+    `at_least` gives that number at evenly spaced risks from 0 to 1, a power of two apart.
+    """
+    last = np.uint64(len(at_least) - 1)
+    for i in span(0, len(risk)):
+        count = at_least[min(np.uint64(risk[i] * last), last)]
+        while count < len(edges) and edges[np.uint64(count)] < risk[i]:
+            count += 1
+        reach[i] = count
 
 
 @kernel
@@ -106,28 +111,33 @@ def influence_on(
     mass: Floats,
     is_case: Bools,
     is_lost: Bools,
+    everyone: Floats,
     j: int,
     odds: float,
     influence: Floats,
     hazard: Floats,
+    benefit: Floats,
 ) -> None:
-    """Each row's influence at the j-th threshold: through F, and in `hazard` through P."""
+    """Each row's influence at the j-th threshold: through F, and in `hazard` through P's numerator.
+
+    The untreated have neither, and may be left out. P's denominator is each group's `everyone`.
+    """
     for g in range(len(bounds) - 1):
-        start, total, risk, treated, everyone = bounds[g], 0.0, 0.0, 0.0, 0.0
-        for i in range(bounds[g + 1] - 1, start - 1, -1):
-            m = mass[i] * (reach[i] > j)
-            total += m
-            treated += weight[i] * (reach[i] > j)
-            everyone += weight[i]
-            step = (m > 0) * (1 - is_lost[i]) / (total if total else 1.0)
-            hazard[i], influence[i] = m * step, (is_case[i] - risk) * step
-            risk = risk * (1 - m * step) + m * step * is_case[i]
-        share = treated / everyone
-        by_risk, by_share = share * (1 + odds), (risk - (1 - risk) * odds) / everyone
+        total = risk = treated = 0.0
+        for position in range(bounds[g + 1] - 1, bounds[g] - 1, -1):
+            i = np.uint64(position)
+            is_treated, case = _AS_FLOAT[np.uint8(reach[i] > j)], _AS_FLOAT[np.uint8(is_case[i])]
+            m = mass[i] * is_treated
+            total, treated = total + m, treated + weight[i] * is_treated
+            step = _AS_FLOAT[np.uint8((m > 0) & (not is_lost[i]))] / (total if total else 1.0)
+            hazard[i], influence[i] = m * step, (case - risk) * step
+            risk = risk * (1 - m * step) + m * step * case
+        share, gain = treated / everyone[g], risk - (1 - risk) * odds
+        by_risk, by_share, benefit[g] = share * (1 + odds), gain / everyone[g], share * gain
         survival, diluted = 1.0, 0.0
-        for i in range(start, bounds[g + 1]):
-            own, is_treated = survival * influence[i], reach[i] > j
+        for i in span(bounds[g], bounds[g + 1]):
+            own, is_treated = survival * influence[i], _AS_FLOAT[np.uint8(reach[i] > j)]
             diluted += own * hazard[i]
             survival *= 1 - hazard[i]
-            of_risk = is_treated * mass[i] * (own - diluted)
-            influence[i], hazard[i] = by_risk * of_risk, by_share * weight[i] * (is_treated - share)
+            influence[i] = by_risk * is_treated * mass[i] * (own - diluted)
+            hazard[i] = by_share * is_treated * weight[i]

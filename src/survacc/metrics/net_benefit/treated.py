@@ -1,0 +1,125 @@
+"""Net benefit and its uncertainty at some thresholds, from those who are treated at each."""
+
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from survacc.data.censoring.bands import Bands
+from survacc.data.scores import Scores
+from survacc.data.window import Window
+from survacc.metrics.net_benefit.sweeps import count_exceeded, curve, influence_on
+from survacc.numerics.arrays import NO_FLOATS, Bools, Floats, Ints
+from survacc.numerics.caching import cached
+from survacc.numerics.compiled import read_only
+from survacc.numerics.sums import add_at, products, sums_by
+from survacc.numerics.threads import in_slices, task_map
+
+# Standard errors that need a sweep for each threshold skip the untreated, who are sifted out anew
+# after this many.
+_THRESHOLDS_PER_SUBSET = 8
+# The groups' bounds, and each row's reach, weight, mass, and whether it is a case or is lost.
+_Rows: TypeAlias = tuple[Ints, Ints, Floats, Floats, Bools, Bools]
+
+
+class Treated:
+    """Who is treated at each of some ascending thresholds, and how their risk is estimated.
+
+    Under one censoring curve it is their own Kaplan-Meier risk, and otherwise their share of cases.
+    """
+
+    def __init__(self, window: Window, scores: Scores, thresholds: Floats) -> None:
+        cohort, censoring = window.cohort, window.censoring
+        self.odds, reach = thresholds / (1 - thresholds), np.empty(len(cohort), np.int32)
+        edges, risk = scores.edges(thresholds), read_only(scores.risk)
+        cells = 16 << len(edges).bit_length()
+        at_least = edges.searchsorted(np.arange(cells + 1) / cells)
+        in_slices(lambda k: count_exceeded(edges, at_least, risk[k], reach[k]), len(risk))
+        # One type of array, so one compilation.
+        weight = mass = np.array(cohort.weight)
+        self._cohort, self._is_weighted, self._add_censoring = cohort, np.ones(1), None
+        if isinstance(censoring, Bands):
+            self._is_weighted = cohort.per_row(censoring.is_banded(cohort))
+        if isinstance(censoring, Bands) or not window.has_kaplan_meier:
+            mass = np.where(self._is_weighted, window.weighting.mass, weight)
+            self._add_censoring = window.weighting.add_censoring
+        self._rows = cohort.bounds, reach, weight, mass, window.is_case, window.is_lost
+        self._least, self._most = int(reach.min(initial=len(edges))), int(reach.max(initial=0))
+        self._of_overall_risk = cache(lambda: self._by_row(None, self._rows, 0, 0.0))
+
+    def curve(self, influence: bool) -> tuple[Floats, Floats]:
+        """By group and threshold, net benefit and its standard error."""
+        cohort, least, most = self._cohort, self._least, self._most
+        in_one_sweep = influence and not cohort.has_clusters and self._add_censoring is None
+        value, std_error = np.empty((2, cohort.n_groups, len(self.odds)))
+        count = NO_FLOATS if cohort.count is None else cohort.count
+        curve(*self._rows, count, self.odds, in_one_sweep, value, std_error)
+        if influence and not in_one_sweep:
+            # Where everyone is treated or no one is, the error needs no sweep of its own.
+            std_error[:, most:] = 0
+            if least:
+                std_error[:, :least] = np.outer(
+                    cohort.std_error(self._of_overall_risk()), 1 + self.odds[:least]
+                )
+            starts = range(least, most, _THRESHOLDS_PER_SUBSET)
+            for errors in task_map(self._std_errors, starts, rows=len(cohort)):
+                for j, error in errors:
+                    std_error[:, j] = error
+        return value, std_error
+
+    def influence(self, j: int) -> Floats:
+        if j >= self._most:
+            return np.zeros(len(self._cohort))
+        odds = float(self.odds[j])
+        return (
+            (1 + odds) * self._of_overall_risk()
+            if j < self._least
+            else self._by_row(None, self._rows, j, odds)
+        )
+
+    def _std_errors(self, first: int) -> list[tuple[int, Floats]]:
+        """At a few thresholds from `first` on, which involve only those who are treated there."""
+        cohort, bounds = self._cohort, self._rows[0]
+        kept = np.flatnonzero(self._rows[1] > first)
+        rows: Any = kept.searchsorted(bounds), *(values.take(kept) for values in self._rows[1:])
+        odds = list(enumerate(self.odds[first : self._most][:_THRESHOLDS_PER_SUBSET], first))
+        if self._add_censoring is not None:
+            return [(j, cohort.std_error(self._by_row(kept, rows, j, x))) for j, x in odds]
+        assert cohort.subject is not None
+        subject, bounds, found = cohort.subject.take(kept), cohort.subject_bounds, []
+        for j, own in odds:
+            by_log_mass, by_share, benefit = self._sweep(rows, j, own)
+            of_subjects = benefit if len(benefit) == 1 else benefit.repeat(np.diff(bounds))
+            totals = self._shares_of_subjects * -of_subjects
+            add_at(subject, np.add(by_share, by_log_mass, out=by_share), totals)
+            found.append((j, np.sqrt(products(bounds, totals, totals))))
+        return found
+
+    @cached
+    def _shares_of_subjects(self) -> Floats:
+        cohort = self._cohort
+        assert cohort.subject is not None
+        shares = cohort.weight / cohort.per_row(cohort.total_weight)
+        return sums_by(cohort.subject, shares, cohort.subject_bounds[-1])
+
+    def _by_row(self, kept: Ints | None, rows: _Rows, j: int, odds: float) -> Floats:
+        """Every row's influence, from the `rows` at the positions `kept`, or from all."""
+        cohort, (influence, by_share, benefit) = self._cohort, self._sweep(rows, j, odds)
+        if kept is not None:
+            influence = sums_by(kept, influence, len(cohort))
+        if self._add_censoring is not None:
+            of_plain_groups = 0 if self._is_weighted.all() else influence * (1 - self._is_weighted)
+            influence -= of_plain_groups
+            self._add_censoring(influence)
+            influence += of_plain_groups
+        if kept is None:
+            influence += by_share
+        else:
+            add_at(kept, by_share, influence)
+        influence -= cohort.weight * cohort.per_row(benefit / cohort.total_weight)
+        return influence
+
+    def _sweep(self, rows: _Rows, j: int, odds: float) -> tuple[Floats, Floats, Floats]:
+        found = np.empty(len(rows[1])), np.empty(len(rows[1])), np.empty(self._cohort.n_groups)
+        influence_on(*rows, self._cohort.total_weight, j, odds, *found)
+        return found
