@@ -92,7 +92,7 @@ class Query:
         cohort, *columns = in_parallel(
             partial(whole.read, frame, groups, axis),
             *(partial(self._column, frame, groups, each) for each in self._predictions),
-            rows=frame.height if metric.reads == "ranks" else 0,
+            rows=frame.height if metric.needs_ranks else 0,
         )
         timing.check_one_row_each(cohort, outcome.id)
         predictions = [
@@ -147,7 +147,7 @@ class Query:
         if self.metric.reads == "times":
             return self.predicted_times(frame, field.read(frame), field.label)
         column = ColumnValues.of(field.read(frame), field.label)
-        if self.metric.reads == "ranks" and not self.outcome.strata:
-            column.rank_ahead(groups, prediction.is_survival)
+        if self.metric.needs_ranks and not self.outcome.strata:
+            column.rank_ahead(groups, self.metric.reads, prediction.is_survival)
         column.is_read_once = self.timing.count == len(self.timing.lengths)
         return column

@@ -41,10 +41,11 @@ class ColumnValues:
             exact = checks.as_floats(series.rank("dense"), label)
         return cls(label, values, _NARROW.get(type(dtype), np.float64), exact)
 
-    def rank_ahead(self, groups: Groups, is_survival: bool) -> None:
+    def rank_ahead(self, groups: Groups, reads: Reads, is_survival: bool) -> None:
         """Rank in the frame's order, without waiting for the cohort, and for any landmark."""
         keys = self.values if self.exact_order is None else self.exact_order
-        if checks.are_probabilities(self.values) if is_survival else not has_nan(keys):
+        is_bounded = is_survival or reads == "probabilities"
+        if checks.are_probabilities(self.values) if is_bounded else not has_nan(keys):
             self.ranks = dense_ranks(keys, groups.bounds(len(keys)), is_survival, groups.codes)
 
     def scores(self, cohort: Cohort, reads: Reads, is_survival: bool) -> Scores:

@@ -169,8 +169,6 @@ def _compared(
         if estimate.statistic.influence is not None and estimate.std_error is None:
             estimate.std_error = cohort.std_error(estimate.statistic.influence)
         estimate.statistic, estimate.influence_at = Statistic(estimate.value), None
-        if inference.confidence is not None and inference.bootstrap is None:
-            add_interval(estimate, inference.confidence)
         return estimate
 
     def finished(p: int) -> list[Estimate]:
@@ -183,7 +181,12 @@ def _compared(
             found.append(finish(estimate))
         return found
 
-    return list(task_map(finished, range(count), rows=len(cohort)))
+    done = list(task_map(finished, range(count), rows=len(cohort)))
+    if inference.confidence is not None and inference.bootstrap is None:
+        every = [x for own in done for each in own for x in (each, each.difference) if x]
+        with_interval = partial(add_interval, confidence=inference.confidence)
+        list(task_map(with_interval, every, rows=len(every[0].value)))
+    return done
 
 
 def _difference(cohort: Cohort, estimate: Estimate, reference: Estimate) -> Estimate:

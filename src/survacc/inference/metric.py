@@ -94,6 +94,11 @@ class Metric:
         """Whether only the order of a `risk` curve's values matters."""
         return self.reads in ("ranks", "scores")
 
+    @property
+    def needs_ranks(self) -> bool:
+        """If so, a column is ranked while the outcome is sorted. Its ranks may then have gaps."""
+        return self.reads == "ranks"
+
     def check(self, given: Arguments) -> None:
         """Refuse the designs under which it has no sound meaning."""
 

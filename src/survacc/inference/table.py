@@ -26,6 +26,7 @@ _TYPES = {
 }
 _CONSTANT = frozenset({str, int, type(None)})
 _NUMPY = {np.dtype(np.float64): pl.Float64, np.dtype(np.int64): pl.Int64}
+_MANY_ROWS = 50_000
 _AXES = ("time", "threshold", "risk", "bin", "kind")
 
 
@@ -130,11 +131,14 @@ class Table:
                 constants.append((name, dtype, None))
                 varying.append((k, _series(name, pieces, sizes, order, dtype, axis)))
         frame = _constants(tuple(constants), axis.unit)
-        frame = (
-            frame.clone()
-            if len(group) == 1
-            else frame_of([x.new_from_index(0, len(group)) for x in frame])
-        )
+        if len(group) == 1:
+            frame = frame.clone()
+        elif len(group) < _MANY_ROWS:
+            frame = frame_of([x.new_from_index(0, len(group)) for x in frame])
+        else:
+            # polars keeps such a column as its one value, for as long as it can.
+            literals = (pl.lit(x).first() for x in frame)
+            frame = pl.DataFrame(height=len(group)).with_columns(literals)
         for k, series in varying:
             frame.replace_column(k, series)
         return group if len(outer) == 1 else outer[group % len(outer)], frame
@@ -144,7 +148,7 @@ class Table:
     ) -> dict[str, Any]:
         """Each column's value, or its values from point to point."""
         first, group = sharing[0], sharing[0].group
-        columns = {
+        columns: dict[str, Any] = {
             "p": p,
             "window": self._windows,
             "group": np.arange(len(first.value)) if group is None else group,

@@ -22,6 +22,7 @@ class Evaluate(Metric):
     """With strata, the rows that rank have a sample of their own, and the others stay pooled."""
 
     verb = "evaluate"
+    needs_ranks = True
     reads = "probabilities"
     within_folds = True
 

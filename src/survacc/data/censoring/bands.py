@@ -82,7 +82,9 @@ class BandChooser:
             # Predictions that rank alike differ in their statistics by round-off alone.
             self._chosen = np.where(is_found, np.nan_to_num(ratios).round(6).argmax(axis=0), -1)
             for p in np.unique(self._chosen[is_found]).tolist():
-                self._halvings[p] = Halving.of(cohort, scores[p].ranks, self._stops.max(axis=0))
+                is_own = cohort.per_stratum((self._chosen == p).any(axis=0))
+                reach = np.where(is_own, self._stops.max(axis=0), -1)
+                self._halvings[p] = Halving.of(cohort, scores[p].ranks, reach)
 
     @property
     def has_bands(self) -> bool:

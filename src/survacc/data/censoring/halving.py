@@ -34,10 +34,10 @@ class Halving:
 
     @classmethod
     def of(cls, cohort: Cohort, ranks: Ints, reach: Ints) -> "Halving":
-        """For windows that stop, in each stratum, by the row `reach`."""
-        leaf, count = np.empty(len(cohort), np.uint8), cohort.count
+        """For windows that stop, in each stratum, by the row `reach`. At -1, there are none."""
+        leaf, count = np.zeros(len(cohort), np.uint8), cohort.count
         count = NO_FLOATS if count is None else count
-        _find_leaves(cohort.bounds, ranks, cohort.time, count, leaf)
+        _find_leaves(cohort.bounds, reach, ranks, cohort.time, count, leaf)
         return cls._measured(cohort, leaf, count, _LARGEST_SHARE, reach)
 
     @classmethod
@@ -45,7 +45,7 @@ class Halving:
         cls, cohort: Cohort, leaf: Ints, count: Floats, largest: float, reach: Ints
     ) -> "Halving":
         shape = len(cohort.bounds) - 1, _NODES
-        found = np.empty(shape, np.int64), np.empty(shape, np.int64), np.empty(shape)
+        found = np.full(shape, -1), np.full(shape, -1), np.zeros(shape)
         rows = cohort.status, cohort.weight, count, leaf
         _measure(cohort.bounds, reach, *rows, largest, *found)
         return cls(leaf, *found)
@@ -73,9 +73,13 @@ class Halving:
 
 
 @kernel
-def _find_leaves(bounds: Ints, ranks: Ints, time: Floats, count: Floats, leaf: Ints) -> None:
+def _find_leaves(
+    bounds: Ints, reach: Ints, ranks: Ints, time: Floats, count: Floats, leaf: Ints
+) -> None:
     cuts = np.empty(MAX_BANDS + 1, np.int64)
     for g in range(len(bounds) - 1):
+        if reach[g] < 0:
+            continue
         rows = slice(bounds[g], bounds[g + 1])
         own, times, counts = ranks[rows], time[rows], count[rows]
         below = subjects_below(own, counts)
@@ -123,9 +127,10 @@ def _measure(
     at_risk, room, inverse = np.empty(_NODES), np.empty(_NODES), np.empty(_NODES)
     heaviest, left, in_doubt = np.empty(_NODES), np.empty(_NODES), np.empty(MAX_BANDS, np.int64)
     for g in range(len(bounds) - 1):
+        if reach[g] < 0:
+            continue
         until, last = usable_until[g], last_rows[g]
-        at_risk[:], heaviest[:], inverse[:], last[:], lost[g] = 0.0, 0.0, 1.0, -1, 0.0
-        left[:] = 0.0
+        at_risk[:], heaviest[:], left[:], inverse[:] = 0.0, 0.0, 0.0, 1.0
         for row in span(bounds[g], bounds[g + 1]):
             if status[row] != CONTINUED:
                 node = MAX_BANDS + leaf[row]

@@ -97,18 +97,35 @@ def add_influence(
     state = np.empty((MAX_BANDS, 4))
     for g in range(len(bounds) - 1):
         state[: MAX_BANDS if len(band) else 1] = 0.0
+        # The current band's state is held in variables, which spares one curve all of that memory.
+        b, at_risk, reciprocal, later, so_far = np.uint8(0), 0.0, 0.0, 0.0, 0.0
         for position in range(bounds[g + 1] - 1, bounds[g] - 1, -1):
             i = np.uint64(position)
-            b, code = band[i] if len(band) else np.uint8(0), np.uint8(status[i])
-            own, later = weight[i] * _IS_LAST[code], state[b, 2]
-            at_risk = state[b, 0] + own
+            if len(band):
+                state[b, 0], state[b, 1], state[b, 2], state[b, 3] = (
+                    at_risk,
+                    reciprocal,
+                    later,
+                    so_far,
+                )
+                b = band[i]
+                at_risk, reciprocal, later, so_far = (
+                    state[b, 0],
+                    state[b, 1],
+                    state[b, 2],
+                    state[b, 3],
+                )
+            code, before = np.uint8(status[i]), reciprocal
+            own = weight[i] * _IS_LAST[code]
+            at_risk += own
             reciprocal = 1 / at_risk if at_risk else 0.0
             at_stake = later + of_band[i] if len(of_band) else later
-            at_stake = at_stake * IS_CENSORED[code] if position < stops[g] else 0.0
-            from_here = state[b, 3] + at_stake * (reciprocal - state[b, 1])
-            state[b, 0], state[b, 1] = at_risk, reciprocal
-            state[b, 2], state[b, 3] = later + factor * derivative[i], from_here
-            influence[i] += own * (at_stake * reciprocal - from_here)
+            later += factor * derivative[i]
+            if position < stops[g]:
+                at_stake *= IS_CENSORED[code]
+                so_far += at_stake * (reciprocal - before)
+                influence[i] += own * (at_stake * reciprocal - so_far)
+        state[b, 3] = so_far
         for i in span(bounds[g], bounds[g + 1]):
-            total = state[band[i] if len(band) else np.uint8(0), 3]
+            total = state[band[i], 3] if len(band) else so_far
             influence[i] += weight[i] * _IS_LAST[np.uint8(status[i])] * total

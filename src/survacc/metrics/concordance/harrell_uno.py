@@ -64,7 +64,11 @@ class HarrellUno(Concordance):
             share, possible = _share(window, scores, is_uno, bands, influence)
             if not (is_banded := bands.is_banded(cohort)).all():
                 # A group without bands keeps the bits of the textbook estimate.
-                share = share.where(is_banded, _share(window, scores, is_uno, None, influence)[0])
+                plain, of_plain = _share(window, scores, is_uno, None, influence)
+                share, possible = (
+                    share.where(is_banded, plain),
+                    np.where(is_banded, possible, of_plain),
+                )
         else:
             share, possible = _share(window, scores, is_uno, None, influence)
         notes = [Note(NO_PAIR, possible == 0)], reversal(window, share.value)
@@ -88,7 +92,9 @@ def _share(
     if inverse is None:
         later = OrderedPairs(cohort, scores, cases, cohort.compact_weight, influence)
     elif bands is not None:
-        later = BandedPairs(cohort, scores, cases, band, inverse, influence)
+        later = BandedPairs(
+            cohort, scores, cases, band, inverse, bands.is_banded(cohort), influence
+        )
     else:
         # Under one curve, both rows of a pair read it at the same time.
         first = np.multiply(cases, inverse, out=cases if rivals is None else None)

@@ -64,17 +64,16 @@ class IncidentEstimator:
 def _pairs_of_cases(window: Window, scores: Scores) -> tuple[Floats, Floats, Floats]:
     """For each row with an event: what its pairs earn and weigh, and its weight among the cases."""
     cohort, bands = window.cohort, window.censoring.for_pairs
-    plain = (*against_controls(cohort, scores), cohort.weight)
     if not isinstance(bands, Bands):
-        return plain
-    curves = bands.curves(cohort)
+        return *against_controls(cohort, scores), cohort.weight
+    curves, is_banded = bands.curves(cohort), bands.is_banded(cohort)
     inverse, band = map(curves.by_row, curves[:2])
     first = cohort.weight * inverse * (cohort.status <= COMPETING)
     together = cohort.changed(status=np.maximum(cohort.status, COMPETING))
-    pairs = BandedPairs(together, scores, first, band, inverse, by_row=True)
-    banded = pairs.row_earned, pairs.row_possible, first / cohort.inverse_censoring
-    is_banded = cohort.per_row(bands.is_banded(cohort))
-    earned, possible, weight = (
-        np.where(is_banded, *both) for both in zip(banded, plain, strict=True)
-    )
-    return earned, possible, weight
+    pairs = BandedPairs(together, scores, first, band, inverse, is_banded, by_row=True)
+    found = pairs.row_earned, pairs.row_possible, first / cohort.inverse_censoring
+    if not is_banded.all():
+        plain = *against_controls(cohort, scores), cohort.weight
+        for own, other in zip(found, plain, strict=True):
+            np.copyto(own, other, where=cohort.per_row(~is_banded))
+    return found

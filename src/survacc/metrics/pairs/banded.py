@@ -16,7 +16,7 @@ from survacc.data.censoring.kaplan_meier import MAX_BANDS
 from survacc.data.cohort import Cohort
 from survacc.data.entries import NO_ENTRIES
 from survacc.data.scores import Scores
-from survacc.numerics.arrays import Floats, Ints
+from survacc.numerics.arrays import Bools, Floats, Ints
 from survacc.numerics.compiled import inner, kernel, vector_sum
 from survacc.numerics.sorting import dense_ranks
 from survacc.numerics.sums import highest
@@ -38,7 +38,10 @@ _BUCKET_BITS = 6
 
 
 class BandedPairs:
-    """`OrderedPairs` in which a pair weighs `first[i] * weight[j] / G_j(time_i -)`."""
+    """`OrderedPairs` in which a pair weighs `first[i] * weight[j] / G_j(time_i -)`.
+
+    Only the groups that are `wanted` have pairs.
+    """
 
     def __init__(
         self,
@@ -47,10 +50,16 @@ class BandedPairs:
         first: Floats,
         band: Ints,
         inverse: Floats,
+        wanted: Bools,
         by_row: bool,
     ) -> None:
         ranks, entry = scores.ranks, cohort.entry or NO_ENTRIES
-        items = dense_ranks(band * float(scores.n_ranks) + ranks, cohort.bounds)
+        if wanted.all():
+            items = dense_ranks(band * float(scores.n_ranks) + ranks, cohort.bounds)
+        else:
+            own, items = np.flatnonzero(cohort.per_row(wanted)), np.empty_like(ranks)
+            keys = band[own] * float(scores.n_ranks) + ranks[own]
+            items[own] = dense_ranks(keys, own.searchsorted(cohort.bounds))
         rows = (
             cohort.time,
             cohort.status,
@@ -61,11 +70,15 @@ class BandedPairs:
             first,
             np.array(cohort.weight),
         )
-        self._cohort, self._data = cohort, (cohort.bounds, rows, entry.rows, entry.positions)
+        strata = np.flatnonzero(cohort.per_stratum(wanted))
+        self._cohort, self._data = (
+            cohort,
+            (cohort.bounds, strata, rows, entry.rows, entry.positions),
+        )
         self._tree = new_tree(2 * int(cohort.sizes.max()) + MAX_BANDS + 1, first)
         totals, self._sums = (
-            np.empty((2, len(cohort.bounds) - 1)),
-            np.empty((4, len(cohort) * by_row)),
+            np.zeros((2, len(cohort.bounds) - 1)),
+            np.zeros((4, len(cohort) * by_row)),
         )
         _sweep_later(*self._data, self._tree, totals, self._sums)
         self.earned, self.possible = cohort.pooled(totals[0]), cohort.pooled(totals[1])
@@ -128,6 +141,7 @@ def _whole_bands(inverse: Floats, at_risk: Floats, highs: Ints, rank: int) -> tu
 @kernel
 def _sweep_later(
     bounds: Ints,
+    strata: Ints,
     rows: Rows,
     entering: Ints,
     meets: Ints,
@@ -139,13 +153,13 @@ def _sweep_later(
     time, status, ranks, band, items, inverse, first, second = rows
     now, at_risk, present = np.empty(MAX_BANDS), np.empty(MAX_BANDS), np.empty(MAX_BANDS, np.int64)
     band_earned, band_possible, by_row = np.empty(MAX_BANDS), np.empty(MAX_BANDS), sums.shape[1] > 0
-    for g in range(len(bounds) - 1):
+    for g in strata:
         start, stop = bounds[g], bounds[g + 1]
         index = _index(ranks[start:stop], band[start:stop], items[start:stop])
         item_rank, starts, lows, highs, _, reach = index
         top = tree_clear(tree, np.full(1, 2 * len(item_rank) + MAX_BANDS, np.int32))
         now[:], at_risk[:], present[:], band_earned[:], band_possible[:] = 0.0, 0.0, 0, 0.0, 0.0
-        added, k, totals[0, g], totals[1, g] = stop, min(stop, len(entering)) - 1, 0.0, 0.0
+        added, k = stop, min(stop, len(entering)) - 1
         for i in range(stop - 1, start - 1, -1):
             soon = max(i - LOOKAHEAD, start)
             tree_prefetch(tree, top, 2 * items[soon] + band[soon] + 1)
@@ -187,6 +201,7 @@ def _sweep_later(
 @kernel
 def _sweep_earlier(
     bounds: Ints,
+    strata: Ints,
     rows: Rows,
     entering: Ints,
     meets: Ints,
@@ -197,7 +212,7 @@ def _sweep_earlier(
     """As `sweep_earlier`. Each band's part of the tree holds the cases within its range."""
     time, status, ranks, band, items, inverse, first, second = rows
     now, whole, after = np.empty(MAX_BANDS), np.empty(MAX_BANDS), np.empty(len(time))
-    for g in range(len(bounds) - 1):
+    for g in strata:
         start, stop = bounds[g], bounds[g + 1]
         index = _index(ranks[start:stop], band[start:stop], items[start:stop])
         item_rank, starts, lows, highs, _, reach = index

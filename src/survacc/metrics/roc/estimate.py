@@ -23,7 +23,7 @@ from survacc.numerics.arrays import NO_FLOATS, Floats, Ints
 from survacc.numerics.searching import search_each
 from survacc.numerics.statistic import Statistic
 from survacc.numerics.sums import take
-from survacc.numerics.threads import thread_map
+from survacc.numerics.threads import in_parallel, thread_map
 
 _ROC = measure("roc", "ROC curve", "logit")
 _REASONS = (
@@ -60,21 +60,19 @@ class Roc(Metric):
 
     def estimate(self, window: Window, scores: Scores, influence: bool) -> list[Estimate]:
         cohort, weighting, levels = window.cohort, window.weighting, Levels(window.cohort, scores)
-        if self.original is None:
-            group, axis = _points(window, scores, levels, self._thresholds)
-        else:
-            assert self.original.group is not None
-            group, axis = self.original.group, dict(self.original.columns)
-        cuts = np.minimum(axis["cut"].astype(np.int64), levels.sizes[group])
-        points = levels.bounds[group] + group + cuts
-
-        values = np.empty((4, len(levels) + cohort.n_groups))
-        shares(levels.bounds, levels.sum(weighting.cases), levels.sum(weighting.controls), values)
-        values = values.take(points, axis=1)
+        is_known = weighting.add_censoring is None
+        in_one_sweep = (
+            influence and not cohort.has_clusters and (window.has_kaplan_meier or is_known)
+        )
+        mass = weighting.mass
+        of_cuts, (group, axis, cuts, points, values) = in_parallel(
+            lambda: _std_errors(window, levels) if in_one_sweep else None,
+            lambda: self._shares(window, scores, levels),
+            rows=len(cohort),
+        )
         errors: list[Floats | None] = [None] * 4
-        is_known = window.weighting.add_censoring is None
-        if influence and not cohort.has_clusters and (window.has_kaplan_meier or is_known):
-            errors = list(_std_errors(window, levels).take(points, axis=1))
+        if in_one_sweep:
+            errors = list(_at(of_cuts, points))
         elif influence and self._thresholds is not None:
             cuts = cuts.reshape(cohort.n_groups, -1)
             errors = [_clustered_error(weighting, scores.ranks, cuts, which) for which in range(4)]
@@ -86,13 +84,33 @@ class Roc(Metric):
         if self.original is None:
             found[0].support, found[1].support = weighting.effective
             # A predictive value of 0 or 1 rests on those on its side of the threshold.
-            below = np.append(0, levels.sum(weighting.mass).cumsum())
+            below = np.append(0, levels.sum(mass).cumsum())
             low, here, high = (
                 below[x] for x in (levels.bounds[group], points - group, levels.bounds[group + 1])
             )
             known = np.add(*weighting.effective)[group] / (high - low)
             found[2].trials, found[3].trials = (high - here) * known, (here - low) * known
         return found
+
+    def _shares(
+        self, window: Window, scores: Scores, levels: Levels
+    ) -> tuple[Ints, dict[str, Floats], Ints, Ints, Floats]:
+        """As `_points`, then the cuts, their places among all cuts, and the four shares there."""
+        if self.original is None:
+            group, axis = _points(window, scores, levels, self._thresholds)
+        else:
+            assert self.original.group is not None
+            group, axis = self.original.group, dict(self.original.columns)
+        cuts = np.minimum(axis["cut"].astype(np.int64), levels.sizes[group])
+        points, weighting = levels.bounds[group] + group + cuts, window.weighting
+        values = np.empty((4, len(levels) + window.cohort.n_groups))
+        shares(levels.bounds, levels.sum(weighting.cases), levels.sum(weighting.controls), values)
+        return group, axis, cuts, points, _at(values, points)
+
+
+def _at(of_cuts: Floats, points: Ints) -> Floats:
+    is_whole = len(points) == of_cuts.shape[1] and (points[1:] > points[:-1]).all()
+    return of_cuts if is_whole else of_cuts.take(points, axis=1)
 
 
 def _points(
