@@ -63,7 +63,7 @@ class Sample:
     def allow_for_dependence(self, count: int, is_summed: bool) -> None:
         """Use bands wherever censoring depends on one of the first `count` predictions."""
         if self.cohort.n.max(initial=0) >= 2 * FEWEST and self.cohort.starts_together:
-            is_sorted = is_summed or len(self.horizons) == 1
+            is_sorted = len(self.horizons) == 1 or (self.horizons[1:] > self.horizons[:-1]).all()
             horizons = self.horizons if is_sorted else np.unique(self.horizons)
             predictions = [partial(self._for_bands, p) for p in range(count)]
             with np.errstate(all="ignore"):

@@ -238,7 +238,7 @@ def _series(
     values = _joined([np.nan if piece is None else piece for piece in pieces], sizes)
     values = values if order is None else values[order]
     if dtype is pl.String:
-        return pl.Series(name, list(labels), dtype).gather(values)
+        return pl.Series(name, list(labels), dtype)[pl.Series(values.astype(np.uint32))]
     return _numbers(name, values, dtype, axis)
 
 

@@ -80,8 +80,8 @@ class BandChooser:
         if (is_found := np.fmax.reduce(ratios) > 1).any():
             is_found &= cohort.n >= 2 * FEWEST
             # Predictions that rank alike differ in their statistics by round-off alone.
-            self._chosen = np.where(is_found, np.nan_to_num(ratios).round(6).argmax(axis=0), -1)
-            for p in np.unique(self._chosen[is_found]).tolist():
+            self._chosen = np.where(is_found, np.fmax(ratios, 0).round(6).argmax(axis=0), -1)
+            for p in sorted(set(self._chosen[is_found].tolist())):
                 is_own = cohort.per_stratum((self._chosen == p).any(axis=0))
                 reach = np.where(is_own, self._stops.max(axis=0), -1)
                 self._halvings[p] = Halving.of(cohort, scores[p].ranks, reach)
@@ -105,7 +105,7 @@ class BandChooser:
             depths[chosen == p] = halving.depths(stops)[chosen == p]
             lost += (chosen == p) * halving.lost_share(stops, followed)
         has_bands = cohort.pooled(depths[:, 0].astype(np.int64)) > 0
-        lost = cohort.pooled(np.nan_to_num(lost * _share_of_group(cohort)))
+        lost = cohort.pooled(lost * _share_of_group(cohort))
         is_real = lost > np.maximum(_LOST_SHARE, _LOST_ERRORS / np.sqrt(cohort.n))
         remarks = Note(_DEPENDS, has_bands), Note(_NOT_ALLOWED_FOR, (by_group >= 0) & ~has_bands)
         leaves = {p: self._of_all_rows(once, each) for p, each in self._halvings.items()}
@@ -186,7 +186,9 @@ class Bands(KaplanMeierCensoring):
 
 def _share_of_group(cohort: Cohort) -> Floats | float:
     """Each stratum's share of its group's rows."""
-    return np.diff(cohort.bounds) / cohort.per_stratum(cohort.sizes) if cohort.has_strata else 1.0
+    if not cohort.has_strata:
+        return 1.0
+    return np.asarray(np.diff(cohort.bounds) / np.maximum(cohort.per_stratum(cohort.sizes), 1))
 
 
 def _stops(window: Window) -> Ints:

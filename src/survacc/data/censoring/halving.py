@@ -65,11 +65,9 @@ class Halving:
 
         `followed` is how many subjects would be, if nobody had an event.
         """
-        strata = np.arange(len(stops)) % len(self.lost)
-        lost = self.lost[strata] * (self.last_rows[strata] < stops[:, None])
-        lost *= lost * followed[:, None] >= _EXPECTED_FOLLOWED
-        by_depth: Floats = np.add.reduceat(lost, 2 ** np.arange(DEPTH + 1), axis=1).max(axis=1)
-        return by_depth
+        shares = np.zeros(len(stops))
+        _add_up_lost(self.lost, self.last_rows, stops, followed, shares)
+        return shares
 
 
 @kernel
@@ -185,3 +183,18 @@ def _find_depths(usable_until: Ints, stops: Ints, depths: Ints) -> None:
                     break
                 depth += 1
             depths[k, leaf] = depth
+
+
+@kernel
+def _add_up_lost(
+    lost: Floats, last_rows: Ints, stops: Ints, followed: Floats, shares: Floats
+) -> None:
+    """The sum over the nodes of one depth, at the depth where it is largest."""
+    for k in range(len(stops)):
+        own, last = lost[k % len(lost)], last_rows[k % len(lost)]
+        for depth in range(DEPTH + 1):
+            total = 0.0
+            for node in span(1 << depth, 2 << depth):
+                is_lost = last[node] < stops[k] and own[node] * followed[k] >= _EXPECTED_FOLLOWED
+                total += own[node] if is_lost else 0.0
+            shares[k] = max(shares[k], total)
