@@ -83,6 +83,16 @@ def test_an_error_counts_the_users_rows():
         wrong.survacc.prediction_error(risk="p", horizon=10)
 
 
+def test_curves_that_read_one_row_at_a_time():
+    curves = {
+        "model": POINTS.survacc.cox("bs(p, 3)", strata="site").survival,
+        "formula": lambda time: (-time / 10 * pl.col("p")).exp(),
+        "grid": survacc.curve([1 - pl.col("p")], times=[10]),
+    }
+    found, expected = both_ways(lambda: POINTS.survacc.evaluate(survival=curves, horizon=[5, 10]))
+    assert_frame_equal(found, expected, rel_tol=1e-6, abs_tol=1e-8)
+
+
 def test_a_curve_that_reads_other_rows_sees_them_all():
     def curve(time):
         return (-time / 10 * pl.col("p") / pl.col("p").mean()).exp()
@@ -105,7 +115,7 @@ def test_under_every_design(verb, method, data, seed):
     rows = study.frame[np.arange(12 * len(study.frame)) % len(study.frame)]
     with pytest.MonkeyPatch.context() as patch:
         expected = getattr(survacc, verb)(rows, **keywords)
-        patch.setattr(tally, "_FEWEST_ROWS", 100)
+        patch.setattr(query, "FEWEST_ROWS", 100)
         patch.setattr(tally, "_FEWEST_REPEATS", 0)
         found = getattr(survacc, verb)(rows, **keywords)
     assert_frame_equal(found, expected, rel_tol=1e-6, abs_tol=1e-7)

@@ -13,10 +13,10 @@ from survacc.data.curves import (
     CurveValues,
     evaluate,
     is_marked,
+    is_row_wise,
     select_curve,
     select_inputs,
 )
-from survacc.data.grid_curve import GridCurve
 from survacc.data.predictions import ColumnValues, Prediction
 from survacc.data.selection import Field, Selection, name_of
 from survacc.errors import InputError
@@ -43,11 +43,18 @@ class PredictionArgument:
     source: _Source
     after_censoring: _Source | None
     has_event_free: bool = False  # as an incidence from a model of every cause has
-    is_in_columns: bool = False  # whether each row's selected values are all that it depends on
+    given: Predicted | None = None
 
     @property
     def is_curve(self) -> bool:
         return callable(self.source)
+
+    @property
+    def is_row_wise(self) -> bool:
+        """Whether a row's selected values are all that its prediction depends on."""
+        if self.after_censoring is not None or isinstance(self.source, _Postponed):
+            return False
+        return not callable(self.given) or is_row_wise(self.given)
 
     def read(self, frame: pl.DataFrame, cohort: Cohort, column: ColumnValues | None) -> Prediction:
         """`column` is the source, if that has been read already."""
@@ -121,9 +128,8 @@ def select_predictions(
             weights = select(other, "survival_after_censoring", "survival_after_censoring")
         source = select(item, argument, name)
         is_whole = getattr(item, "has_event_free", False)
-        in_columns = weights is None and (isinstance(source, Field) or isinstance(item, GridCurve))
         predictions.append(
-            PredictionArgument(name, argument == "survival", source, weights, is_whole, in_columns)
+            PredictionArgument(name, argument == "survival", source, weights, is_whole, item)
         )
     return predictions
 

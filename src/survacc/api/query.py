@@ -20,7 +20,7 @@ from survacc.data.outcome import Outcome
 from survacc.data.predictions import ColumnValues, Prediction
 from survacc.data.sample import Sample
 from survacc.data.selection import Field, Selection
-from survacc.data.tally import COUNT, tallied
+from survacc.data.tally import COUNT, FEWEST_ROWS, tallied
 from survacc.data.timing import Timing
 from survacc.errors import InputError
 from survacc.inference.metric import Arguments, Metric
@@ -64,11 +64,13 @@ class Query:
 
     def tally(self, frame: pl.DataFrame) -> tuple[Ints, pl.DataFrame] | None:
         """As `tallied`, if identical rows are identical subjects and no step reads across rows."""
+        if frame.height < FEWEST_ROWS:
+            return None
         outcome, sources = self.outcome, self._predictions
         is_plain = not (outcome.count or outcome.id or outcome.entry or self._censoring)
         # Comparing the columns of a long grid would cost more than reading a few of them.
         is_narrow = frame.width <= _OTHER_COLUMNS + len(sources) * self.timing.count
-        is_worth_trying = is_plain and is_narrow and all(each.is_in_columns for each in sources)
+        is_worth_trying = is_plain and is_narrow and all(each.is_row_wise for each in sources)
         return tallied(frame) if is_worth_trying else None
 
     def counting(self) -> "Query":

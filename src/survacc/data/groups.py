@@ -10,7 +10,7 @@ from survacc.numerics.arrays import EXACT_FLOATS, Ints
 from survacc.numerics.caching import cached
 from survacc.numerics.hashing import numbered
 from survacc.numerics.sorting import dense_ranks
-from survacc.numerics.sums import examples, is_among, take
+from survacc.numerics.sums import counts, examples, is_among, take
 from survacc.numerics.threads import in_slices
 
 
@@ -53,7 +53,7 @@ class Groups:
     @cached
     def _bounds(self) -> Ints:
         assert self.codes is not None
-        return np.append(0, np.bincount(self.codes, minlength=self.count).cumsum())
+        return np.append(0, counts(self.codes, self.count).cumsum())
 
     def examples(self) -> Ints:
         """One row of each group."""

@@ -1,6 +1,7 @@
 """Identical rows, which abound where times are days and scores are points, as one with a count."""
 
 import math
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,7 @@ from survacc.numerics.threads import in_slices
 
 COUNT = Field("count", "count", "count")
 # A tally repays its making from this many rows on, and from this many for each distinct one.
-_FEWEST_ROWS, _ROWS_PER_CELL = 50_000, 8
+FEWEST_ROWS, _ROWS_PER_CELL = 50_000, 8
 _MOST_CELLS = 1 << 20
 # If it does, 8 √n of the rows hold about 256 repeats or more.
 _PROBE, _FEWEST_REPEATS = 8, 200
@@ -24,9 +25,7 @@ _NUMPY_TYPES = frozenset(
 
 def tallied(frame: pl.DataFrame) -> tuple[Ints, pl.DataFrame] | None:
     """One position of each distinct row, and those rows with their `COUNT`. None if they abound."""
-    if frame.height < _FEWEST_ROWS:
-        return None
-    size, columns = _PROBE * math.isqrt(frame.height), []
+    size, columns = min(_PROBE * math.isqrt(frame.height), frame.height), []
     probe = np.zeros(size, np.uint64)
     for series in frame.get_columns():
         if (bits := _bits(series)) is None:
@@ -43,11 +42,12 @@ def tallied(frame: pl.DataFrame) -> tuple[Ints, pl.DataFrame] | None:
         return None
     cell, rows, count = found[0], np.empty(len(found[1]), np.uint32), np.zeros(len(found[1]))
     _count(cell, rows, count)
-    pairs = [(bits, bits.take(rows)) for bits in columns]
+    cells = frame[pl.Series(rows)]
+    pairs: list[Any] = list(zip(columns, map(_bits, cells), strict=True))
     # Different rows may share a hash.
     if not all(in_slices(lambda k: all(_agree(x[k], cell[k], y) for x, y in pairs), len(cell))):
         return None
-    return rows.view(np.int32), frame[pl.Series(rows)].hstack([pl.Series(COUNT.key, count)])
+    return rows.view(np.int32), cells.hstack([pl.Series(COUNT.key, count)])
 
 
 def _bits(series: pl.Series) -> Ints | None:

@@ -79,6 +79,13 @@ def is_among(numbers: Ints, count: int) -> Bools:
     return found
 
 
+def counts(numbers: Ints, count: int) -> Ints:
+    """For each number up to `count`, how often it occurs."""
+    found = np.zeros(count, np.int64)
+    _count(read_only(numbers), found)
+    return found
+
+
 def examples(numbers: Ints, count: int, absent: int = 0) -> Ints:
     """For each number up to `count`, a position (int32) at which it occurs, or else `absent`."""
     positions = np.full(count, absent, np.int32)
@@ -144,6 +151,12 @@ def _put(values: Floats, places: Ints, out: Floats) -> None:
 def _mark(numbers: Ints, found: Bools) -> None:
     for i in range(len(numbers)):
         found[np.uint64(numbers[i])] = True
+
+
+@kernel
+def _count(numbers: Ints, found: Ints) -> None:
+    for i in range(len(numbers)):
+        found[np.uint64(numbers[i])] += 1
 
 
 @kernel
