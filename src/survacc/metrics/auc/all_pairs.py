@@ -62,13 +62,10 @@ def _sweep(
                 inside = _split(masses, g, first, count, controls, cases)
                 if side and not inside:
                     break
-                _tally(
-                    own,
-                    first - start,
-                    inside if side else count,
-                    cases if side else controls,
-                    below,
-                )
+                # Without competing events, no one inside the window is a control.
+                if side or inside < count or total_of(controls, count) > 0:
+                    weight = cases if side else controls
+                    _tally(own, first - start, inside if side else count, weight, below)
                 for k in range(0 if side or not len(masses[-1]) else count):
                     with_itself += _with_itself(cases[k], controls[k], copies, first + k)
             # Slot r becomes the weight below rank r, and slot r + 1 that up to and including it.
