@@ -373,6 +373,20 @@ class TestForest:
         found = texts(staged.survacc.cox("stage * x1").coefficients.survacc.plot())
         assert {"stage (late)", "stage (late):x1"} <= set(found)
 
+    @pytest.mark.parametrize(
+        "labels",
+        [
+            {"age[T.(50, 65]]": "age (50, 65]", "age[T.[65, 80)]:sex[T.m]": "age [65, 80):sex (m)"},
+            {'C(rx, Treatment("Obs"))[T.Lev]:C(grade, levels=[1, 2])[T.2]': "rx (Lev):grade (2)"},
+            {'C(Q("T stage"))[T.2]': "T stage (2)", "np.log(Q('size (mm)'))": "np.log(size (mm))"},
+            {'I(Q("a-b") * 2)': 'I(Q("a-b") * 2)', "C(x > 1)[T.True]": "C(x > 1) (True)"},
+            {"x": "x", 'Q("x")': 'Q("x")'},
+        ],
+    )
+    def test_a_term_loses_its_coding_only_if_it_keeps_its_meaning(self, labels):
+        terms = pl.DataFrame({"term": list(labels)}).with_columns(estimate=0.5)
+        assert set(labels.values()) <= set(texts(terms.survacc.plot()))
+
     def test_subjects_and_events_are_on_each_line_or_else_in_the_caption(self):
         result = COHORT.survacc.concordance(risk="eta", by="site")
         counts = datasets(result.survacc.plot(), "Subjects")["Subjects", "Events"]
@@ -448,7 +462,7 @@ class TestForest:
     def test_spline_bases_are_no_hazard_ratios(self):
         frame = COHORT.with_columns(pl.col("x2").alias("cr(mg)"))
         chart = frame.survacc.cox("bs(x1, df=3) + Q('cr(mg)')").coefficients.survacc.plot()
-        assert datasets(chart, "label")["label"].to_list() == ["Q('cr(mg)')"]
+        assert datasets(chart, "label")["label"].to_list() == ["cr(mg)"]
         assert chart.title.subtitle[0].endswith(": bs(x1, df=3)")
         assert frame.survacc.cox("bs(x1, df=3)").coefficients.survacc.plot().title.text == (
             "Coefficients"

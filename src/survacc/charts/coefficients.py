@@ -1,5 +1,6 @@
 """A forest plot of a model's coefficients: for a Cox model, of its hazard ratios."""
 
+import re
 from dataclasses import replace
 
 import polars as pl
@@ -9,6 +10,10 @@ from survacc.charts.names import Metric
 from survacc.charts.table import BESIDE, INTERVAL, Table
 
 _is_spline = pl.col("term").cast(pl.String).str.contains(r"(^|[:(])(bs|cr|cc|te)\(")
+_QUOTED = re.compile(r"""(?<![^:(])Q\((?:"([^"]*)"|'([^']*)')\)(?![^:\[),])""")
+_CATEGORY = re.compile(r"""(?<![^:])C\((\w+|Q\("[^"]*"\)|Q\('[^']*'\))(?:,[^:]*?)?\)(?=\[T\.)""")
+# A level may hold brackets itself, as the bin `(50, 65]` does.
+_LEVEL = re.compile(r"\[T\.(.*?)\](?![^:])")
 
 
 def chart(frame: pl.DataFrame | pl.LazyFrame, unit: str | None) -> style.Chart:
@@ -25,7 +30,13 @@ def chart(frame: pl.DataFrame | pl.LazyFrame, unit: str | None) -> style.Chart:
             terms = splines["term"].cast(pl.String).str.replace_all(r"\[\d+\]", "")
             listed = ", ".join(terms.unique(maintain_order=True))
             captions.append(f"Not drawn, as a spline has no single hazard ratio: {listed}")
-    # The level `stage[T.late]` is written `stage (late)`.
-    term = pl.col("term").cast(pl.String).str.replace_all(r"\[T\.([^\]]*)\]", " ($1)")
-    table = table.with_columns(term)
+    labels = {term: _label(term) for term in table.rows["term"].cast(pl.String).drop_nulls()}
+    if len(set(labels.values())) == len(labels):  # or else two terms would share a line
+        table = table.with_columns(pl.col("term").cast(pl.String).replace(labels))
     return style.figure([forest.panel(table, keys, metric)], title, captions)
+
+
+def _label(term: str) -> str:
+    """A term without the formula's coding: `C(Q("T stage"))[T.2]` is `T stage (2)`."""
+    term = _QUOTED.sub(r"\1\2", _CATEGORY.sub(r"\1", term))
+    return _LEVEL.sub(lambda x: f" {x[1]}" if x[1].startswith(("(", "[")) else f" ({x[1]})", term)
