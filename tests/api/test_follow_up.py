@@ -47,6 +47,18 @@ def test_by_hand(run):
     assert two["event"].dtype == pl.Enum(["censored", "relapse", "death"])
 
 
+def test_a_composite_event_happens_at_the_earliest_of_its_dates(run):
+    options = {"start": "start", "end": day(30)}
+    either = run(PATIENTS, lambda f: f.survacc.follow_up(event=["death", "relapse"], **options))
+    assert outcome(either) == [(5, True), (7, True), (29, True), (28, False), (7, True)]
+    causes = {"failure": ["death", "relapse"], "left": "seen"}
+    two = run(PATIENTS, lambda f: f.survacc.follow_up(event=causes, **options))
+    assert two["event"].to_list() == ["failure", "failure", "failure", "censored", "left"]
+    for empty in ([], {"failure": []}):
+        with pytest.raises(survacc.InputError, match="`event` is empty"):
+            PATIENTS.survacc.follow_up(event=empty, **options)
+
+
 @given(st.lists(st.tuples(*[st.none() | st.integers(0, 5)] * 3), min_size=1))
 def test_brute_force(rows):
     frame = dated(**dict(zip(["b", "^a.*$", "time"], zip(*rows, strict=True), strict=True)))

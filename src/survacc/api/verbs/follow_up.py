@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import date
+from itertools import islice
 from typing import TypeAlias
 
 import polars as pl
 
 from survacc.api.glossary import documented
 from survacc.data.checks import CENSORED_LABEL
-from survacc.data.columns import Column, Frame, listed
+from survacc.data.columns import Column, Columns, Frame, listed
 from survacc.data.dates import Dated, FollowUp
 from survacc.data.selection import Selection
 from survacc.errors import InputError
@@ -21,7 +22,7 @@ def follow_up(
     frame: Frame,
     *,
     start: When,
-    event: Column | Mapping[str, Column],
+    event: Columns | Mapping[str, Columns],
     end: When | Sequence[When],
 ) -> Frame:
     """The frame with the columns `time`, a Duration, and `event`, from Date or Datetime columns.
@@ -35,9 +36,10 @@ def follow_up(
     start
         When follow-up starts: a column, or one date for everyone.
     event
-        The date of the event, which is null if there was none. For competing risks, a dict of the
-        causes' names to their dates. `event` is then an Enum of `"censored"` and those names, for
-        use with `cause=`, and the first cause listed wins a tie.
+        The date of the event, which is null if there was none. A list is a composite event, which
+        happens at the earliest of its dates. For competing risks, a dict of the causes' names to
+        either. `event` is then an Enum of `"censored"` and those names, for use with `cause=`, and
+        the first cause listed wins a tie.
     end
         When observation ends: a column or a date, or a list such as the last contact and the day
         that the data were drawn.
@@ -66,13 +68,16 @@ def follow_up(
         )
     if not listed(end):
         raise InputError("`end` is empty. Pass the last contact, or the day the data were drawn.")
-    events = event.values() if isinstance(event, Mapping) else [event]
+    events = [listed(each) for each in (event.values() if isinstance(event, Mapping) else [event])]
+    if not all(events):
+        raise InputError("`event` is empty, or one of its causes is. Pass the column of its dates.")
     dates = FollowUp(
         Dated.of(selection, start, "start"),
-        [Dated.of(selection, each, "event") for each in events],
+        [Dated.of(selection, each, "event") for parts in events for each in parts],
         [Dated.of(selection, each, "end") for each in listed(end)],
     )
-    happened = dates.happened()
+    of_parts = iter(dates.happened())
+    happened = [pl.any_horizontal(islice(of_parts, len(parts))) for parts in events]
     status = happened[0]
     if causes:
         labels = pl.Enum([CENSORED_LABEL, *causes])
