@@ -18,9 +18,15 @@ COX_MODEL = {
         "Predictions are expressions, as in `frame.with_columns(model.risk_score)`."
     ),
     "predict_survival_function": (
-        "Predictions are expressions, as in `frame.with_columns(model.survival(time))`."
+        "Predictions are expressions, as in `frame.with_columns(model.survival(time))`. With "
+        "competing risks, use `model.incidence(time)`."
     ),
-    "coef_ params_ print_summary summary": "Print the model, or read `coefficients`.",
+    "survival": "With competing risks, use `incidence`, and pass it as `risk=`.",
+    "coef_ hazard_ratios_ params_ print_summary summary": (
+        "Print the model, or read `coefficients`."
+    ),
+    "baseline_survival_ basehaz": "Use `baseline()`.",
+    "plot": "Use `model.coefficients.survacc.plot()`.",
     "concordance concordance_index_ score": (
         "Use `frame.survacc.concordance(risk=model.risk_score)`."
     ),

@@ -120,6 +120,7 @@ def test_the_receiver_of_an_expression_is_the_time():
 
 
 def test_names_from_other_packages_lead_to_ours(model):
+    fine_gray = COHORT.survacc.fine_gray("x1", event=pl.col("event").cast(pl.Int8), cause=1)
     for owner, name, message in [
         (COHORT.survacc, "brier_score", "Use `prediction_error`"),
         (COHORT.lazy().survacc, "kaplan_meier", "Use `risk_sets`"),
@@ -128,6 +129,10 @@ def test_names_from_other_packages_lead_to_ours(model):
         (pl.col("time").survacc, "evaluate", "on an expression.*It has `at_risk`, `auc`"),
         (model, "predict", r"with_columns\(model.risk_score\)"),
         (model, "summary", "`coefficients`"),
+        (model, "baseline_survival_", r"Use `baseline\(\)`"),
+        (model, "plot", r"coefficients.survacc.plot\(\)"),
+        (fine_gray, "survival", "use `incidence`, and pass it as `risk=`"),
+        (fine_gray, "predict_survival_function", r"model.incidence\(time\)"),
     ]:
         with pytest.raises(AttributeError, match=message):
             getattr(owner, name)
