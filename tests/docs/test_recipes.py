@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import oracle
+import pandas as pd
 import polars as pl
 import pytest
 import xgboost as xgb
@@ -61,6 +62,24 @@ def test_pandas(page):
         for _, group in page.training.groupby("horTh=yes")
     ]
     assert_allclose(page.by_therapy["estimate"], theirs, 1e-12)
+
+
+def test_pandas_takes_a_models_predictions(page):
+    columns = ["age", "pnodes"]
+    theirs = CoxPHSurvivalAnalysis(ties="efron").fit(page.X_train[columns], page.y_train)
+    survival = [each(1825) for each in theirs.predict_survival_function(page.X_test[columns])]
+    # Their baseline is Breslow's even with Efron's ties.
+    assert_allclose(page.with_survival["survival"], survival, atol=2e-3)
+
+
+def test_pandas_remedies(page):
+    matrix = page.forest.predict_survival_function(page.X_test, return_array=True)
+    frame = page.X_test.assign(time=page.y_test["time"], event=page.y_test["cens"])
+    frame["forest"] = list(matrix)
+    found = survacc.prediction_error(frame, survival=page.forest_curve, horizon=page.horizons)
+    assert found.equals(page.forest_error)
+    frame["band"] = pd.cut(frame["age"], [0, 50, 100]).cat.rename_categories(str)
+    assert survacc.cox(frame, "band").coefficients["term"].to_list() == ["band[T.(50, 100]]"]
 
 
 def test_lifelines(page):

@@ -50,6 +50,8 @@ def fine_gray(
     -------
     FineGrayModel
         With `coefficients`, `risk_score` (an expression), `incidence` (a curve) and `baseline`.
+        Its `hazard_ratio` is a subdistribution hazard ratio. A chart of the coefficients cannot
+        tell that, so set `chart.title.text`.
 
     Raises
     ------
