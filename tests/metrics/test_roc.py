@@ -110,3 +110,15 @@ def test_without_a_case_specificity_remains():
     row = HAND.survacc.roc(risk="p", horizon=0.5, thresholds=0.4).row(0, named=True)
     assert [row[name] for name in SHARES] == [None, 0.5, 0, 1]
     assert row["note"].startswith("no case")
+
+
+def test_a_curve_of_very_many_points_has_the_columns_of_a_short_one(run):
+    days = (pl.col("time") * 86_400e3).cast(pl.Int64).cast(pl.Duration("ms"))
+    cohort = survacc.simulate.weibull_cohort(60_000, censoring="uniform").with_columns(days)
+    options = {"risk": "score", "horizon": "12h", "censoring": "independent"}
+    whole = run(cohort, lambda frame: frame.survacc.roc(**options))
+    assert whole.height == 60_001
+    some = whole.gather_every(6000)
+    short = cohort.survacc.roc(thresholds=some["threshold"], **options)
+    assert_frame_equal(some, short, check_exact=True)
+    assert whole["n"].sum() == 60_000 * 60_001
