@@ -61,32 +61,32 @@ def _table(
     inference: Inference,
     frame: pl.DataFrame,
     by: Groups,
-    n_blank: int,
+    blank: Sequence[Note],
 ) -> tuple[Ints, pl.DataFrame]:
     if inference.bootstrap is None and (tally := queries[0].tally(frame)):
         counting = [query.counting() for query in queries]
-        # The rows themselves then give the error, so that it says how many are at fault.
+        # After an error the rows are scored one by one, so that its message counts rows.
         with suppress(InputError):
             rows, cells = tally
-            return _table(counting, types, of_strata, inference, cells, by.take(rows), n_blank)
+            return _table(counting, types, of_strata, inference, cells, by.take(rows), blank)
     query = queries[0]
     groups, outer, landmarks = query.timing.split(frame, by, query.outcome)
     if groups.count == 0:
         dtype = query.outcome.axis(frame).dtype
         return outer, pl.DataFrame(schema={k: dtype if x is TIME else x for k, x in types.items()})
-    blank = [Note(f"{n_blank:,} blank row(s) of the frame are left out")] if n_blank else []
     if of_strata:
         folds = groups.split(Groups.of([field.read(frame) for field in query.outcome.strata]))
         of_strata = of_strata if folds.count > groups.count else ()
     table = Table(query.metric, query.names, inference.confidence is not None, of_strata)
     for found in zip(*(each.samples(frame, groups, landmarks) for each in queries), strict=True):
-        parts = [assess(x.metric, own[0], inference) for x, own in zip(queries, found, strict=True)]
+        samples, remarks = zip(*found, strict=True)
+        parts = [assess(x.metric, own, inference) for x, own in zip(queries, samples, strict=True)]
         for first, *others in zip(*parts, strict=True):
             for other in others:
                 for estimates, more in zip(first.estimates, other.estimates, strict=True):
                     estimates += more
-            table.add(first, [*found[0][1], *blank])
-    return table.lay_out(types, outer, found[0][0].cohort.axis)
+            table.add(first, [*remarks[0], *blank])
+    return table.lay_out(types, outer, samples[0].cohort.axis)
 
 
 class EachGroup(WayIn):
@@ -117,9 +117,8 @@ class EachGroup(WayIn):
             rows, groups = unpacked(lists)
             if groups.codes is not None:
                 rows = rows.with_columns(pl.Series(GROUP_KEY, groups.codes))
-            return _table([query], {"estimate": pl.Float64}, (), _BARE, rows, groups, 0)[
-                1
-            ].to_series()
+            _, table = _table([query], {"estimate": pl.Float64}, (), _BARE, rows, groups, ())
+            return table.to_series()
 
         estimates = packed(selection).map_batches(compute, pl.Float64, is_elementwise=True)
         return estimates.alias(metric.verb)

@@ -8,6 +8,7 @@ import polars as pl
 
 from survacc.data.columns import Columns, Frame, frame_of
 from survacc.data.groups import Groups
+from survacc.data.notes import Note
 from survacc.data.outcome import Outcome
 from survacc.data.selection import Field, Selection, blank_rows
 from survacc.data.times import TimeAxis
@@ -15,8 +16,8 @@ from survacc.errors import InputError, RowError
 from survacc.inference.metric import TIME
 from survacc.numerics.arrays import Ints
 
-# From the rows, their groups and the number of blank rows: each result row's group, and columns.
-Compute: TypeAlias = Callable[[pl.DataFrame, Groups, int], tuple[Ints, pl.DataFrame]]
+# From the rows, their groups and notes on the frame: each result row's group, and the columns.
+Compute: TypeAlias = Callable[[pl.DataFrame, Groups, Sequence[Note]], tuple[Ints, pl.DataFrame]]
 
 
 class By:
@@ -50,6 +51,11 @@ class By:
         rows = groups.examples().take(shown, mode="clip")
         return [field.read(frame).gather(rows).alias(field.name) for field in self.fields]
 
+    def described(self, frame: pl.DataFrame, groups: Groups, g: int) -> str:
+        """A group as messages name it, such as "site = 'A', arm = 1"."""
+        keys = self.keys(frame, groups, np.array([g]))
+        return ", ".join(f"{key.name} = {key[0]!r}" for key in keys)
+
     def blamed(
         self, error: RowError, frame: pl.DataFrame, attempt: Callable[[pl.DataFrame], object]
     ) -> InputError:
@@ -65,8 +71,7 @@ class By:
                 low = middle
             except RowError:
                 high = middle
-        keys = self.keys(frame, groups, np.array([low]))
-        group = ", ".join(f"{key.name} = {key[0]!r}" for key in keys)
+        group = self.described(frame, groups, low)
         return InputError(f"{error} The first group with such a fault is {group}.")
 
 
@@ -83,20 +88,19 @@ def grouped_table(
     outcome.may_have_blanks = False
 
     def table(selected: pl.DataFrame) -> pl.DataFrame:
-        height = selected.height
+        notes = []
         if (is_blank := blank_rows(selected, outcome.time)) is not None:
-            selected = selected.filter(~is_blank)
+            height, selected = selected.height, selected.filter(~is_blank)
+            if count := height - selected.height:
+                notes.append(Note(f"{count:,} blank row(s) of the frame are left out"))
         groups = by.read(selected)
         if groups.count == 0:
             return pl.DataFrame(schema=schema(selected.schema))
         try:
-            found = compute(selected, groups, height - selected.height)
+            group, result = compute(selected, groups, notes)
         except RowError as error:
-            raise by.blamed(error, selected, lambda part: check(part, by.read(part), 0)) from None
-        return (
-            frame_of(by.keys(selected, groups, found[0]) + found[1].get_columns())
-            if by.fields
-            else found[1]
-        )
+            raise by.blamed(error, selected, lambda part: check(part, by.read(part), ())) from None
+        keys = by.keys(selected, groups, group)
+        return frame_of(keys + result.get_columns()) if keys else result
 
     return selection.run(frame, table, schema)

@@ -37,7 +37,7 @@ def life_table(
     types = {"time": TIME, **dict.fromkeys(names, pl.Float64)}
     keys = By(selection, by, types)
 
-    def compute(rows: pl.DataFrame, groups: Groups, _: int) -> tuple[Ints, pl.DataFrame]:
+    def compute(rows: pl.DataFrame, groups: Groups, _: object) -> tuple[Ints, pl.DataFrame]:
         if given is not None:
             remedy = "Ask for fewer times or groups."
             check_result_height(groups.count * len(given.values), remedy, MAX_POINTS)

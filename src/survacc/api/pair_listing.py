@@ -103,10 +103,8 @@ class PairListing:
             with np.errstate(all="ignore"):
                 window, scores = sample.scored(p, sample.window(slice(k, k + 1)))
                 [auc] = estimates_of(self._metric, window, scores, False, sample.horizons)
-            listed, rows = (
-                PairList(window, self._metric.method, ~auc.is_undefined),
-                window.cohort.rows,
-            )
+            listed = PairList(window, self._metric.method, ~auc.is_undefined)
+            rows = window.cohort.rows
             subjects = pl.Series(rows.astype(np.uint32)) if id is None else id.read(selected)[rows]
             labels = [*keys, *_labels(name, window)]
             yield len(listed), _batches(listed, window, scores.ranks, labels, subjects)

@@ -26,9 +26,8 @@ _NEVER_CENSORED = Note(
 
 def of_status(cohort: Cohort) -> list[Note]:
     """With `cause`, R's coding of 1 for censored reads as a competing event."""
-    return (
-        [_NEVER_CENSORED] if cohort.n.sum() >= _FEWEST and cohort.status.max() == COMPETING else []
-    )
+    is_suspect = cohort.n.sum() >= _FEWEST and cohort.status.max() == COMPETING
+    return [_NEVER_CENSORED] if is_suspect else []
 
 
 def of_entries(cohort: Cohort, changes_estimate: bool) -> list[Note]:
@@ -59,9 +58,8 @@ def of_entries(cohort: Cohort, changes_estimate: bool) -> list[Note]:
 
 
 def _count_at(ascending: Floats, times: Floats, slack: float) -> np.ndarray:
-    return ascending.searchsorted(times * slack, side="right") - ascending.searchsorted(
-        times / slack
-    )
+    stops = ascending.searchsorted(times * slack, side="right")
+    return stops - ascending.searchsorted(times / slack)
 
 
 def of_stacking(cohort: Cohort, frame: pl.DataFrame, fields: Sequence[Field]) -> list[Note]:

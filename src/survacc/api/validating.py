@@ -1,6 +1,6 @@
 """From the arguments of `validate` to its table."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
@@ -98,9 +98,8 @@ class Validation:
         )
 
     def _tables(
-        self, selected: pl.DataFrame, groups: Groups, n_blank: int
+        self, selected: pl.DataFrame, groups: Groups, blank: Sequence[Note]
     ) -> tuple[Ints, pl.DataFrame]:
-        blank = [Note(f"{n_blank:,} blank row(s) of the frame are left out")] if n_blank else []
         if groups.codes is None:
             return np.zeros(1, np.int32), self._table(selected, blank)
         tables, order = [], groups.codes.argsort()
@@ -108,13 +107,12 @@ class Validation:
             try:
                 tables.append(self._table(selected[rows], blank))
             except InputError as error:
-                keys = self._by.keys(selected, groups, np.array([g]))
-                group = ", ".join(f"{key.name} = {key[0]!r}" for key in keys)
+                group = self._by.described(selected, groups, g)
                 kind = FitError if isinstance(error, FitError) else InputError
                 raise kind(f"In the group {group}: {error}") from None
         return np.arange(groups.count).repeat(list(map(len, tables))), pl.concat(tables)
 
-    def _table(self, selected: pl.DataFrame, blank: list[Note]) -> pl.DataFrame:
+    def _table(self, selected: pl.DataFrame, blank: Sequence[Note]) -> pl.DataFrame:
         query, selected = self._query, self._shuffled(selected)
         cohort, learners = self._learners.read(selected, as_survival=True)
         groups, outer, landmarks = query.timing.split(selected, Groups(), query.outcome)
@@ -169,9 +167,8 @@ class Validation:
                 order = order.split(Groups.of([field.read(selected).gather(rows)]))
         places = np.arange(len(rows)) if order.codes is None else order.codes.argsort()
         places = places if count is None else places.repeat(count.take(places).astype(np.intp))
-        return selected[
-            np.random.default_rng([self._folds.seed, 2**32]).permutation(rows.take(places))
-        ]
+        rng = np.random.default_rng([self._folds.seed, 2**32])
+        return selected[rng.permutation(rows.take(places))]
 
 
 def _read_method(given: Mapping[str, Any], folds: Folds) -> tuple[bool, int]:

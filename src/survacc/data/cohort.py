@@ -187,6 +187,17 @@ class Cohort:
         """Per group, the sum of a value per row."""
         return sums_between(values, self.group_bounds)
 
+    def group_of(self, positions: Ints) -> Ints:
+        """The group of the row at each position."""
+        return self.group_bounds.searchsorted(positions, side="right") - 1
+
+    def tie_starts(self) -> Bools:
+        """Whether each row is its stratum's first of that time and status, and then one True."""
+        is_first = np.ones(len(self) + 1, np.bool_)
+        is_first[1:-1] = (np.diff(self.time) != 0) | (np.diff(self.status) != 0)
+        is_first[self.bounds] = True
+        return is_first
+
     def per_row(self, values: np.ndarray) -> np.ndarray:
         """A value per group, in a shape that broadcasts against a value per row."""
         return values if len(values) == 1 else values.repeat(self.sizes)

@@ -152,9 +152,7 @@ class Sample:
             is_null = np.isnan([self.at_own_time(k) for k in range(len(self.predictions))])
             rows = np.flatnonzero(is_null.any(axis=0) & (cohort.status == CASE))
             first = np.full(cohort.n_groups, np.inf)
-            np.minimum.at(
-                first, cohort.group_bounds.searchsorted(rows, side="right") - 1, cohort.time[rows]
-            )
+            np.minimum.at(first, cohort.group_of(rows), cohort.time[rows])
             curve.first_unreached = first
         return curve
 

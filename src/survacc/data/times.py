@@ -22,6 +22,7 @@ Times: TypeAlias = Time | Iterable[Time]
 Numbers: TypeAlias = float | Iterable[float]
 
 ROUND_OFF = 1e-10
+SECONDS_PER_DAY = 86400.0
 TICKS_PER_SECOND = {"ms": 1e3, "us": 1e6, "ns": 1e9}
 _ROUND_OFF: dict[type, float] = {
     pl.Float64: ROUND_OFF,
@@ -76,7 +77,7 @@ class TimeAxis(NamedTuple):
 
     def text(self, time: float) -> str:
         """One time, for a message."""
-        return f"{time:.6g}" if self.unit is None else f"{time / 86400:.6g} days"
+        return f"{time:.6g}" if self.unit is None else f"{time / SECONDS_PER_DAY:.6g} days"
 
     def meeting(self, given: "GivenTimes | None", label: str) -> "TimeAxis":
         """The axis on which these times, which `label` names, compare with an argument's."""

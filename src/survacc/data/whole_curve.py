@@ -29,10 +29,8 @@ class WholeCurve:
 
     def condition(self, cohort: Cohort, landmark: Floats) -> None:
         source, self.any_scale = self.source, False
-        start, free = (
-            self._checked(source.at(cohort, landmark)),
-            source.event_free(cohort, landmark),
-        )
+        start = self._checked(source.at(cohort, landmark))
+        free = source.event_free(cohort, landmark)
         if free is None:
             free = start if self.is_survival else 1 - start
         self.offset, self.scale = np.zeros((2, len(cohort.places)))

@@ -190,12 +190,9 @@ def _compared(
 
 
 def _difference(cohort: Cohort, estimate: Estimate, reference: Estimate) -> Estimate:
-    difference = Estimate(DIFFERENCE, estimate.method, estimate.statistic - reference.statistic)
-    difference.group, difference.support, difference.step = (
-        estimate.group,
-        estimate.support,
-        estimate.step,
-    )
+    gap = estimate.statistic - reference.statistic
+    difference = Estimate(DIFFERENCE, estimate.method, gap, group=estimate.group)
+    difference.support, difference.step = estimate.support, estimate.step
     one, other = estimate.influence_at, reference.influence_at
     if one is not None and other is not None:
         n_points = len(estimate.value) // cohort.n_groups

@@ -88,11 +88,9 @@ def random_effects(
     value, error = _off_the_edges(given, scales, confidence)
     y, variance = scales.forward(value), np.square(error * scales.slope(value))
     is_used = np.isfinite(y) & np.isfinite(variance) & (error >= NEGLIGIBLE)
-    y, variance, count = (
-        np.where(is_used, y, 0),
-        np.where(is_used, variance, np.inf),
-        is_used.sum(1),
-    )
+    y = np.where(is_used, y, 0)
+    variance = np.where(is_used, variance, np.inf)
+    count = is_used.sum(1)
     between = _restricted_maximum(y, variance) + np.where(count > 1, 0, np.nan)
     weight, mean = _weighted(y, variance, between)
     scatter = (weight * (y - mean[:, None]) ** 2).sum(axis=1) / (count - 1)
@@ -101,11 +99,8 @@ def random_effects(
     value = scales.back(mean)
     found = _summary(value, np.sqrt(of_mean), count - 1.0, scales, confidence)
     new = _summary(value, np.sqrt(of_mean + between), count - 2.0, scales, confidence)
-    return found | {
-        "tau": np.sqrt(between),
-        "new_low": new["low"],
-        "new_high": new["high"],
-    }, is_used
+    found |= {"tau": np.sqrt(between), "new_low": new["low"], "new_high": new["high"]}
+    return found, is_used
 
 
 def as_wide_as_a_site(found: dict[str, Floats], given: Given, sites: Bools) -> dict[str, Floats]:

@@ -25,9 +25,7 @@ class Units(NamedTuple):
             counts = sums_between(is_present, cohort.subject_bounds).astype(np.int64)
             numbers = is_present.cumsum(dtype=np.int32) - 1
             return cls(numbers[cohort.subject], np.append(0, counts.cumsum()))
-        order, is_new = np.arange(len(cohort), dtype=np.int32), np.ones(len(cohort) + 1, np.bool_)
-        is_new[1:-1] = (np.diff(cohort.time) != 0) | (np.diff(cohort.status) != 0)
-        is_new[cohort.bounds] = True
+        order, is_new = np.arange(len(cohort), dtype=np.int32), cohort.tie_starts()
         keys = iter(contents)
         while len(tied := np.flatnonzero(~(is_new[:-1] & is_new[1:]))):
             if (key := next(keys, None)) is None:

@@ -19,6 +19,7 @@ ESTIMATE = ("estimate", "std_error", "conf_low", "conf_high")
 DIFFERENCE = ("difference", "difference_std_error", "difference_low", "difference_high")
 _NO_CLOSED_FORM = Note("no closed-form standard error: pass `bootstrap=`")
 _NO_PAIRED_FORM = Note("no closed-form standard error of the difference: pass `bootstrap=`")
+_NO_DIFFERENCE = "no difference: the reference is undefined or infinite"
 _TYPES = {
     **dict.fromkeys(("prediction", "metric", "method", "note"), pl.String),
     **dict.fromkeys(("landmark", "horizon"), TIME),
@@ -32,11 +33,9 @@ _AXES = ("time", "threshold", "risk", "bin", "kind")
 
 def uncertainty_names(name: str) -> tuple[str, ...]:
     """The columns of an estimate, its standard error and its interval."""
-    return (
-        ESTIMATE
-        if name == "estimate"
-        else (name, f"{name}_std_error", f"{name}_low", f"{name}_high")
-    )
+    if name == "estimate":
+        return ESTIMATE
+    return name, f"{name}_std_error", f"{name}_low", f"{name}_high"
 
 
 def in_print_order(names: Sequence[str]) -> list[str]:
@@ -44,16 +43,8 @@ def in_print_order(names: Sequence[str]) -> list[str]:
     first = ["prediction", "metric", "horizon", "method", "landmark", "n", "n_events"]
     last = ["std_error", "estimate", "conf_low", "conf_high", "note"]
     if axes := [name for name in names if name in _AXES]:
-        first = [
-            "prediction",
-            *axes,
-            "specificity",
-            "horizon",
-            "method",
-            "landmark",
-            "metric",
-            *first[-2:],
-        ]
+        first = ["prediction", *axes, "specificity", "horizon", "method", "landmark", "metric"]
+        first += ["n", "n_events"]
     if "difference" in names:
         test = "difference_p_value" if "difference_p_value" in names else "p_value"
         last = [*ESTIMATE[1:], *DIFFERENCE[1:], "estimate", "difference", test, "note"]
@@ -136,7 +127,7 @@ class Table:
         elif len(group) < _MANY_ROWS:
             frame = frame_of([x.new_from_index(0, len(group)) for x in frame])
         else:
-            # polars keeps such a column as its one value, for as long as it can.
+            # polars stores a column that comes from a literal as one value, and not one per row.
             literals = (pl.lit(x).first() for x in frame)
             frame = pl.DataFrame(height=len(group)).with_columns(literals)
         for k, series in varying:
@@ -181,12 +172,7 @@ class Table:
                 ]
                 if estimate.std_error is not None and difference.std_error is None:
                     remarks.append(_NO_PAIRED_FORM)
-                remarks.append(
-                    Note(
-                        "no difference: the reference is undefined or infinite",
-                        difference.is_undefined,
-                    )
-                )
+                remarks.append(Note(_NO_DIFFERENCE, difference.is_undefined))
             notes += _shown(estimate.undefined, remarks)
             notes += self._of_strata if estimate.within_strata else ()
         columns["note"] = _described(notes, len(first.value)) if notes else None
@@ -232,9 +218,8 @@ def _series(
         labels: dict[str | None, int] = {}
         for k, piece in enumerate(pieces):
             own = piece if isinstance(piece, _Texts) else _Texts(np.zeros((), np.intp), [piece])
-            pieces[k] = np.array([labels.setdefault(x, len(labels)) for x in own.labels])[
-                own.numbers
-            ]
+            places = np.array([labels.setdefault(x, len(labels)) for x in own.labels])
+            pieces[k] = places[own.numbers]
     values = _joined([np.nan if piece is None else piece for piece in pieces], sizes)
     values = values if order is None else values[order]
     if dtype is pl.String:

@@ -27,9 +27,8 @@ class AveragePrecision(Metric):
         value, by_row = np.empty(cohort.n_groups), None
         _sweep(levels.bounds, of_case, of_control, value)
         if influence:
-            by_row = cases * take(of_case, levels.of_row) + controls * take(
-                of_control, levels.of_row
-            )
+            by_row = cases * take(of_case, levels.of_row)
+            by_row += controls * take(of_control, levels.of_row)
             by_row = weighting.influence(by_row)
         undefined = [
             Note(NO_CASE, window.n_events == 0),

@@ -64,10 +64,8 @@ class PredictionError(Metric):
         self, window: Window, scores: Scores, influence: bool, horizons: Floats
     ) -> list[Estimate]:
         """The trapezoid rule gives each horizon half of the way to either neighbour."""
-        edges, place = (
-            np.concatenate((horizons[:1], horizons, horizons[-1:])),
-            horizons.searchsorted(window.horizon),
-        )
+        edges = np.concatenate((horizons[:1], horizons, horizons[-1:]))
+        place = horizons.searchsorted(window.horizon)
         share = (edges[place + 2] - edges[place]) / (2 * (horizons[-1] - horizons[0]))
         errors = self.errors(window, scores, influence)
         return [replace(error, statistic=share * error.statistic) for error in errors]

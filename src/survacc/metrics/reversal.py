@@ -19,9 +19,7 @@ def reversal(window: Window, share: Floats) -> list[Note]:
     if extremes(share)[0] >= 0.5:
         return []
     cohort = window.cohort
-    cases, others = (
-        cohort.effective(window.is_case),
-        cohort.effective(~(window.is_case | window.is_lost)),
-    )
+    cases = cohort.effective(window.is_case)
+    others = cohort.effective(~(window.is_case | window.is_lost))
     others = others if window.has_end else cases
     return [Note(REVERSED, share < 0.5 - _ERRORS * np.sqrt((1 / cases + 1 / others) / 12))]

@@ -38,9 +38,8 @@ def normal_equations(knots: Floats, basis: Floats, x: Floats, y: Floats) -> tupl
         own, m = basis[interval], moments[interval]
         for p in range(4):
             for b in span(0, size):
-                weighed[b] = (m[p] * own[0, b] + m[p + 1] * own[1, b] + m[p + 2] * own[2, b]) + m[
-                    p + 3
-                ] * own[3, b]
+                low = m[p] * own[0, b] + m[p + 1] * own[1, b] + m[p + 2] * own[2, b]
+                weighed[b] = low + m[p + 3] * own[3, b]
                 with_y[b] += own[p, b] * m[7 + p]
             for a in span(0, size):
                 for b in span(0, size):

@@ -126,10 +126,8 @@ def joint_intercept(event_share: float) -> float:
     group = np.repeat([0, 1], _NODES)[:, None]
     level = np.log(2 * times * weights) + (_GROUP_ON_MARKER + _GROUP_ON_HAZARD) * group
     offsets, powers = np.arange(len(times) + 1) * _NODES, times.reshape(-1, 1) ** np.arange(3)
-    shift, loading = (
-        np.tile(_TREND, (len(times), 1)),
-        np.tile(np.diag(_RANDOM_SD), (len(times), 1, 1)),
-    )
+    shift = np.tile(_TREND, (len(times), 1))
+    loading = np.tile(np.diag(_RANDOM_SD), (len(times), 1, 1))
 
     def excess(intercept: float) -> float:
         survival = integrate_survival(

@@ -53,8 +53,7 @@ class Judge:
         cohort = self.window.cohort
         rows = np.flatnonzero(np.isnan(survival[cohort.rows]))
         found = np.zeros((cohort.n_groups, 1 if fold is None else fold.max() + 1), np.bool_)
-        group = cohort.group_bounds.searchsorted(rows, side="right") - 1
-        found[group, 0 if fold is None else fold[cohort.rows[rows]]] = True
+        found[cohort.group_of(rows), 0 if fold is None else fold[cohort.rows[rows]]] = True
         return found
 
     def __call__(

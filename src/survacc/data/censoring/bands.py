@@ -142,6 +142,11 @@ class Bands(KaplanMeierCensoring):
         curves = self.curves(cohort)
         return curves.by_row(curves.band)
 
+    def by_row(self, cohort: Cohort) -> tuple[Floats, Ints]:
+        """For each row, 1 / G just before its time, and its band."""
+        curves = self.curves(cohort)
+        return curves.by_row(curves.inverse), curves.by_row(curves.band)
+
     def curves(self, cohort: Cohort) -> Curves:
         """Bands change only where a longer window must merge some, so most horizons share them."""
         chosen = np.where(self.depths[:, 0] > 0, self.chosen, -1).reshape(cohort.repeats, -1)
@@ -158,11 +163,9 @@ class Bands(KaplanMeierCensoring):
         return Curves(*found, is_new.cumsum() - 1)
 
     def _laid_out(self, cohort: Cohort, chosen: Ints, depths: Ints) -> tuple[Floats, Ints]:
-        inverse, band, shifts = (
-            np.empty(len(cohort)),
-            np.zeros(len(cohort), np.uint8),
-            DEPTH - depths,
-        )
+        inverse = np.empty(len(cohort))
+        band = np.zeros(len(cohort), np.uint8)
+        shifts = DEPTH - depths
         of_leaf = np.arange(MAX_BANDS, dtype=np.uint8) >> shifts << shifts
         for p, halving in self.halvings.items():
             _look_up(cohort.bounds, chosen == p, of_leaf, halving.leaf, band)

@@ -153,11 +153,10 @@ def _add_up(
                 inside[j, 2] += square * h
                 inside[j, 3] += square * r * r
             row = stops[k]
+            slot = -1 if k == place else k - (k > place)
             for j in range(_BINS):
                 for column in range(4):
-                    sums[-1 if k == place else k - (k > place), group[s], j, column] += inside[
-                        j, column
-                    ]
+                    sums[slot, group[s], j, column] += inside[j, column]
         row = end
         for k in range(len(stops) - 1, -1, -1):
             for i in span(stops[k], row):

@@ -97,24 +97,16 @@ def add_influence(
     state = np.empty((MAX_BANDS, 4))
     for g in range(len(bounds) - 1):
         state[: MAX_BANDS if len(band) else 1] = 0.0
-        # The current band's state is held in variables, which spares one curve all of that memory.
+        # The current band's state is held in variables, so a single curve never reads `state`.
         b, at_risk, reciprocal, later, so_far = np.uint8(0), 0.0, 0.0, 0.0, 0.0
         for position in range(bounds[g + 1] - 1, bounds[g] - 1, -1):
             i = np.uint64(position)
             if len(band):
-                state[b, 0], state[b, 1], state[b, 2], state[b, 3] = (
-                    at_risk,
-                    reciprocal,
-                    later,
-                    so_far,
-                )
+                state[b, 0], state[b, 1] = at_risk, reciprocal
+                state[b, 2], state[b, 3] = later, so_far
                 b = band[i]
-                at_risk, reciprocal, later, so_far = (
-                    state[b, 0],
-                    state[b, 1],
-                    state[b, 2],
-                    state[b, 3],
-                )
+                at_risk, reciprocal = state[b, 0], state[b, 1]
+                later, so_far = state[b, 2], state[b, 3]
             code, before = np.uint8(status[i]), reciprocal
             own = weight[i] * _IS_LAST[code]
             at_risk += own

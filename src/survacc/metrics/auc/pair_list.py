@@ -22,7 +22,7 @@ class PairList:
             is_first, is_second = is_first | self.is_censored, is_second | self.is_censored
         self.firsts = np.flatnonzero(is_first & cohort.per_row(wanted))
         self.seconds = np.flatnonzero(is_second)
-        self.group = np.searchsorted(cohort.group_bounds, self.firsts, side="right") - 1
+        self.group = cohort.group_of(self.firsts)
 
         self._seconds_before = before = np.append(0, is_second.cumsum())
         starts, stops = cohort.group_bounds[self.group], cohort.group_bounds[self.group + 1]

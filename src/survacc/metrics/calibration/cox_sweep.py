@@ -41,14 +41,8 @@ def sweep_times(
     gap are those of `models.cox.efron`.
     """
     free, until = gradient.shape[1], np.empty(work.shape[1], np.uint32)
-    risk, dying, surplus, other, room, x = (
-        work[0],
-        work[1],
-        work[2],
-        work[3],
-        work[4],
-        work[13:][:free],
-    )
+    risk, dying, surplus, other, room = work[0], work[1], work[2], work[3], work[4]
+    x = work[13:][:free]
     # By event time, from 1 on. A row is at risk `until` one of them.
     times, means, gaps = work[5:13], work[13 + free :][:free], work[13 + 2 * free :]
     weight, size, total, tied, g, variance = work[5], work[6], work[7], work[8], work[9], work[10]
@@ -159,10 +153,8 @@ def _expect(
     for t in span(1, count):
         of_ties = g[t] * mean[t] + variance[t] * gap[t]
         # Tied cases are at risk for only a part of their time.
-        so_far[t], unused[t] = (
-            weight[t] / total[t] * (mean[t] + of_ties),
-            weight[t] / tied[t] * of_ties,
-        )
+        so_far[t] = weight[t] / total[t] * (mean[t] + of_ties)
+        unused[t] = weight[t] / tied[t] * of_ties
     so_far[0] = unused[0] = running = 0.0
     for t in span(1, count):
         so_far[t] = running = running + so_far[t]

@@ -95,9 +95,8 @@ class CalibrationCurve(CalibrationMetric):
         for risk, observed in fit.observed_where_certain.items():
             is_there = x == (np.inf if risk else -np.inf)
             value[is_there] = observed.value[group[is_there]]
-            support[is_there] = cohort.effective(fit.certain[risk] & ~fit.window.is_lost)[
-                group[is_there]
-            ]
+            followed = cohort.effective(fit.certain[risk] & ~fit.window.is_lost)
+            support[is_there] = followed[group[is_there]]
             if std_error is not None and observed.influence is not None:
                 std_error[is_there] = cohort.std_error(observed.influence)[group[is_there]]
 

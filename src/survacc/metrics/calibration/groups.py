@@ -47,10 +47,8 @@ def grouped(
         has_own_curve = ~censoring.is_banded(cohort)
 
     # With the bins as its groups, a cohort has a censoring curve for each.
-    order, bounds = (
-        sort(point.astype(float) + 1)[0],
-        np.append(0, np.bincount(point, minlength=size).cumsum()),
-    )
+    order = sort(point.astype(float) + 1)[0]
+    bounds = np.append(0, np.bincount(point, minlength=size).cumsum())
     bins = cohort.changed(subject=None).rearranged(order, bounds, bounds)
     landmark = None if window.landmark is None else window.landmark.repeat(count)
     own = Window(bins, landmark, window.horizon.repeat(count))

@@ -77,14 +77,10 @@ class _Partners(NamedTuple):
 
     @classmethod
     def of(cls, cohort: Cohort, cases: Ints) -> "_Partners":
-        row, weight, bounds = (
-            np.arange(len(cohort), dtype=np.int32),
-            np.array(cohort.weight),
-            cohort.bounds,
-        )
-        is_new = np.ones(len(cohort) + 1, np.bool_)
-        is_new[1:-1] = (np.diff(cohort.time) != 0) | (np.diff(cohort.status) != 0)
-        is_new[bounds] = True
+        row = np.arange(len(cohort), dtype=np.int32)
+        weight = np.array(cohort.weight)
+        bounds = cohort.bounds
+        is_new = cohort.tie_starts()
         # The position from which a row meets no more cases. Simultaneous cases are no pair.
         until, is_rival = np.maximum.accumulate(row * is_new[:-1]), cohort.status == COMPETING
         if cohort.entry is not None or is_rival.any():

@@ -65,10 +65,8 @@ class HarrellUno(Concordance):
             if not (is_banded := bands.is_banded(cohort)).all():
                 # A group without bands keeps the bits of the textbook estimate.
                 plain, of_plain = _share(window, scores, is_uno, None, influence)
-                share, possible = (
-                    share.where(is_banded, plain),
-                    np.where(is_banded, possible, of_plain),
-                )
+                share = share.where(is_banded, plain)
+                possible = np.where(is_banded, possible, of_plain)
         else:
             share, possible = _share(window, scores, is_uno, None, influence)
         notes = [Note(NO_PAIR, possible == 0)], reversal(window, share.value)
@@ -81,8 +79,7 @@ def _share(
     """The share of pairs ranked right, and their weight."""
     cohort, band, inverse = window.cohort, NO_BANDS, None
     if bands is not None:
-        curves = bands.curves(cohort)
-        inverse, band = map(curves.by_row, curves[:2])
+        inverse, band = bands.by_row(cohort)
     elif is_uno:
         inverse = cohort.inverse_censoring
     cases, rivals = _weighed(cohort, window.is_case, inverse), None

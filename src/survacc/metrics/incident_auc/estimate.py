@@ -103,9 +103,9 @@ class IncidentAuc(Metric):
 def _points(
     window: Window, events: EventTimes, at: Floats | None, original: Estimate | None
 ) -> tuple[EventTimes, Ints, Floats, Ints | None]:
-    """The times to compute, and the result's rows: their group, time and time.
+    """The times to compute, and the result's rows: their group, time and place among those times.
 
-    A group without times keeps one row, whose time is -1. None stands for all, in order.
+    A group without times keeps one row, whose place is -1. None stands for all places, in order.
     """
     cohort, groups = window.cohort, np.arange(window.cohort.n_groups)
     if at is not None:

@@ -63,12 +63,8 @@ def share_ranked_right(
 def _set_leaf(tree: Floats, node: int, weight: float, score: float) -> None:
     shift = _SHIFT_STEP * np.rint(score / _SHIFT_STEP)
     hazard = weight * np.exp(score - shift)
-    tree[node, 0], tree[node, 1], tree[node, 2], tree[node, 3] = (
-        weight,
-        hazard,
-        weight * hazard / 2,
-        shift,
-    )
+    tree[node, 0], tree[node, 1] = weight, hazard
+    tree[node, 2], tree[node, 3] = weight * hazard / 2, shift
     while node > 1:
         node >>= 1
         lower, upper = 2 * node, 2 * node + 1

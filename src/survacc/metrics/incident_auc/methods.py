@@ -66,8 +66,8 @@ def _pairs_of_cases(window: Window, scores: Scores) -> tuple[Floats, Floats, Flo
     cohort, bands = window.cohort, window.censoring.for_pairs
     if not isinstance(bands, Bands):
         return *against_controls(cohort, scores), cohort.weight
-    curves, is_banded = bands.curves(cohort), bands.is_banded(cohort)
-    inverse, band = map(curves.by_row, curves[:2])
+    inverse, band = bands.by_row(cohort)
+    is_banded = bands.is_banded(cohort)
     first = cohort.weight * inverse * (cohort.status <= COMPETING)
     together = cohort.changed(status=np.maximum(cohort.status, COMPETING))
     pairs = BandedPairs(together, scores, first, band, inverse, is_banded, by_row=True)

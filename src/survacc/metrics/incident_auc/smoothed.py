@@ -61,11 +61,9 @@ def smoothed_auc(
     rank, first = so_far[1:] - cases / 2, events.bounds[:-1].repeat(at.sizes)
     after = search(events.bounds, events.time, at.bounds, at.time, strict=False)
     after = np.minimum(np.maximum(after, first + 1), events.bounds[1:].repeat(at.sizes) - 1)
-    time, ranks, before = (
-        np.append(events.time, np.nan),
-        np.append(rank, np.nan),
-        np.maximum(after - 1, first),
-    )
+    time = np.append(events.time, np.nan)
+    ranks = np.append(rank, np.nan)
+    before = np.maximum(after - 1, first)
     share = np.nan_to_num((at.time - time[before]) / (time[after] - time[before])).clip(0, 1)
     other, other_error, _ = fit(
         rank, np.nan_to_num(ranks[before] + share * (ranks[after] - ranks[before]))

@@ -41,15 +41,11 @@ class NetBenefit(Metric):
         ascending, position = np.unique(thresholds, return_inverse=True)
         treated = Treated(window, scores, ascending)
         value, std_error = treated.curve(influence)
-        value, group = (
-            value[:, position].ravel(),
-            np.arange(cohort.n_groups).repeat(len(thresholds)),
-        )
+        value = value[:, position].ravel()
+        group = np.arange(cohort.n_groups).repeat(len(thresholds))
         # One more case or control among the treated would move it by its weight.
-        known, odds = (
-            np.add(*window.weighting.effective)[group],
-            np.tile(treated.odds[position], cohort.n_groups),
-        )
+        known = np.add(*window.weighting.effective)[group]
+        odds = np.tile(treated.odds[position], cohort.n_groups)
         return [
             Estimate(
                 _NET_BENEFIT,

@@ -15,8 +15,7 @@ from survacc.numerics.compiled import read_only
 from survacc.numerics.sums import add_at, products, sums_by
 from survacc.numerics.threads import in_slices, task_map
 
-# Standard errors that need a sweep for each threshold skip the untreated, who are sifted out anew
-# after this many.
+# Where each threshold needs a sweep of its own, this many share one subset of treated rows.
 _THRESHOLDS_PER_SUBSET = 8
 # The groups' bounds, and each row's reach, weight, mass, and whether it is a case or is lost.
 _Rows: TypeAlias = tuple[Ints, Ints, Floats, Floats, Bools, Bools]
@@ -71,11 +70,9 @@ class Treated:
         if j >= self._most:
             return np.zeros(len(self._cohort))
         odds = float(self.odds[j])
-        return (
-            (1 + odds) * self._of_overall_risk()
-            if j < self._least
-            else self._by_row(None, self._rows, j, odds)
-        )
+        if j < self._least:
+            return (1 + odds) * self._of_overall_risk()
+        return self._by_row(None, self._rows, j, odds)
 
     def _std_errors(self, first: int) -> list[tuple[int, Floats]]:
         """At a few thresholds from `first` on, which involve only those who are treated there."""
@@ -104,7 +101,8 @@ class Treated:
 
     def _by_row(self, kept: Ints | None, rows: _Rows, j: int, odds: float) -> Floats:
         """Every row's influence, from the `rows` at the positions `kept`, or from all."""
-        cohort, (influence, by_share, benefit) = self._cohort, self._sweep(rows, j, odds)
+        cohort = self._cohort
+        influence, by_share, benefit = self._sweep(rows, j, odds)
         if kept is not None:
             influence = sums_by(kept, influence, len(cohort))
         if self._add_censoring is not None:

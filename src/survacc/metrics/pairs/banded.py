@@ -60,26 +60,14 @@ class BandedPairs:
             own, items = np.flatnonzero(cohort.per_row(wanted)), np.empty_like(ranks)
             keys = band[own] * float(scores.n_ranks) + ranks[own]
             items[own] = dense_ranks(keys, own.searchsorted(cohort.bounds))
-        rows = (
-            cohort.time,
-            cohort.status,
-            ranks,
-            band,
-            items,
-            inverse,
-            first,
-            np.array(cohort.weight),
-        )
+        weight = np.array(cohort.weight)
+        rows = cohort.time, cohort.status, ranks, band, items, inverse, first, weight
         strata = np.flatnonzero(cohort.per_stratum(wanted))
-        self._cohort, self._data = (
-            cohort,
-            (cohort.bounds, strata, rows, entry.rows, entry.positions),
-        )
+        self._cohort = cohort
+        self._data = (cohort.bounds, strata, rows, entry.rows, entry.positions)
         self._tree = new_tree(2 * int(cohort.sizes.max()) + MAX_BANDS + 1, first)
-        totals, self._sums = (
-            np.zeros((2, len(cohort.bounds) - 1)),
-            np.zeros((4, len(cohort) * by_row)),
-        )
+        totals = np.zeros((2, len(cohort.bounds) - 1))
+        self._sums = np.zeros((4, len(cohort) * by_row))
         _sweep_later(*self._data, self._tree, totals, self._sums)
         self.earned, self.possible = cohort.pooled(totals[0]), cohort.pooled(totals[1])
         self.row_earned, self.row_possible = self._sums[:2]
@@ -97,10 +85,8 @@ class BandedPairs:
 
 @kernel
 def _index(ranks: Ints, band: Ints, items: Ints) -> Index:
-    item_rank, buckets = (
-        np.empty(highest(items) + 1, np.int32),
-        (highest(ranks) >> _BUCKET_BITS) + 1,
-    )
+    item_rank = np.empty(highest(items) + 1, np.int32)
+    buckets = (highest(ranks) >> _BUCKET_BITS) + 1
     starts = np.full(MAX_BANDS + 1, len(item_rank), np.int32)
     for i in range(len(ranks)):
         item_rank[items[i]], starts[band[i]] = ranks[i], min(starts[band[i]], items[i])

@@ -50,9 +50,8 @@ class Roc(Metric):
 
     def check(self, given: Arguments) -> None:
         chosen = np.empty(0) if self._thresholds is None else self._thresholds
-        if given.survival is not None and len(
-            wrong := chosen[(abs(chosen) > 1) & np.isfinite(chosen)]
-        ):
+        wrong = chosen[(abs(chosen) > 1) & np.isfinite(chosen)]
+        if given.survival is not None and len(wrong):
             raise InputError(
                 "With `survival=`, `thresholds` are risks (1 - survival), from 0 to 1, got "
                 f"{wrong[0]:g}."
@@ -64,7 +63,7 @@ class Roc(Metric):
         in_one_sweep = (
             influence and not cohort.has_clusters and (window.has_kaplan_meier or is_known)
         )
-        mass = weighting.mass
+        mass = weighting.mass  # before the threads start, as both read it
         of_cuts, (group, axis, cuts, points, values) = in_parallel(
             lambda: _std_errors(window, levels) if in_one_sweep else None,
             lambda: self._shares(window, scores, levels),

@@ -13,7 +13,7 @@ from survacc.data.weighting import plain_mean
 from survacc.data.window import Window
 from survacc.inference.estimate import Estimate, measure
 from survacc.inference.estimating import pointwise_std_error
-from survacc.metrics.whole_curves.common import ONE_KIND, WholeCurveMetric
+from survacc.metrics.whole_curves.designs import ONE_KIND, WholeCurveMetric
 from survacc.numerics.arrays import Floats
 from survacc.numerics.statistic import Statistic
 from survacc.numerics.sums import sums_by, tiled

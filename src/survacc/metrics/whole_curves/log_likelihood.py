@@ -10,11 +10,11 @@ import numpy as np
 from survacc.data.notes import Note
 from survacc.data.sample import Sample
 from survacc.data.scores import Scores
-from survacc.data.times import GivenTimes, Times
+from survacc.data.times import SECONDS_PER_DAY, GivenTimes, Times
 from survacc.data.weighting import plain_mean
 from survacc.data.window import Window
 from survacc.inference.estimate import Estimate, measure
-from survacc.metrics.whole_curves.common import ONE_KIND, SECONDS_PER_DAY, WholeCurveMetric
+from survacc.metrics.whole_curves.designs import ONE_KIND, WholeCurveMetric
 from survacc.numerics.arrays import Floats
 
 _LOG_LIKELIHOOD = measure("log_likelihood", "Log likelihood")

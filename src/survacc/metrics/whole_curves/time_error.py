@@ -8,13 +8,14 @@ from survacc.data.columns import check_choice
 from survacc.data.grid import GridValues
 from survacc.data.sample import Sample
 from survacc.data.scores import Scores
+from survacc.data.times import SECONDS_PER_DAY
 from survacc.data.weighting import plain_mean
 from survacc.data.whole_curve import WholeCurve
 from survacc.data.window import Window
 from survacc.errors import InputError
 from survacc.inference.estimate import Estimate, measure
 from survacc.inference.metric import Arguments, Metric, is_independent
-from survacc.metrics.whole_curves.common import ONE_KIND, SECONDS_PER_DAY
+from survacc.metrics.whole_curves.designs import ONE_KIND
 from survacc.numerics.arrays import Floats
 
 Loss: TypeAlias = Literal["absolute", "squared"]

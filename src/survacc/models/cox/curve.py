@@ -102,11 +102,9 @@ class ModelValues(CurveValues):
     def __init__(
         self, label: str, hazards: Sequence[Hazard], inputs: Sequence[pl.Series], is_survival: bool
     ) -> None:
-        self._hazard, self._is_survival, self.baseline = (
-            hazards[0],
-            is_survival,
-            hazards[0].baseline,
-        )
+        self._hazard = hazards[0]
+        self._is_survival = is_survival
+        self.baseline = hazards[0].baseline
         self.label, self.inputs = label, [each.name for each in inputs]
         self.round_off = max(self.baseline.tolerance, ROUND_OFF)
         if not self.baseline.is_linear:

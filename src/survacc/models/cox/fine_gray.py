@@ -22,10 +22,8 @@ class FineGraySets(RiskSets):
         uncensored, self._at_risk = np.empty(len(cohort)), np.empty(len(cohort))
         _censoring(*self._outcome, self._at_risk, uncensored)
         self._competing = np.flatnonzero(cohort.status == COMPETING)
-        self._of_rows, self._of_times = (
-            1 / take(uncensored, self._competing),
-            take(uncensored, self.first),
-        )
+        self._of_rows = 1 / take(uncensored, self._competing)
+        self._of_times = take(uncensored, self.first)
         # Competing events are numbered too, with their own bounds. A sum over them has a spare
         # slot before each stratum, and a sum over later event times one after it.
         self._competing_bounds = self._competing.searchsorted(cohort.bounds)

@@ -52,11 +52,8 @@ class Hazard:
         logs += self.score.at_zero
         largest = np.full(len(baseline.last_times), -np.inf)
         np.fmax.at(largest, stratum, logs)
-        if len(
-            lost := largest[
-                (largest > np.log(most)) | (np.isfinite(largest) & (largest < np.log(_LEAST)))
-            ]
-        ):
+        is_too_small = np.isfinite(largest) & (largest < np.log(_LEAST))
+        if len(lost := largest[(largest > np.log(most)) | is_too_small]):
             raise InputError(
                 f"Where every term is 0, the cumulative hazard reaches exp({lost[0]:.0f}), which a "
                 "probability cannot show. Measure each term from a typical value, as in "

@@ -8,14 +8,14 @@ import polars as pl
 
 from survacc.data.columns import Column, Frame, column
 from survacc.data.selection import Field, Selection, check_frame
-from survacc.data.times import GivenTimes, TimeAxis, round_off
+from survacc.data.times import SECONDS_PER_DAY, GivenTimes, TimeAxis, round_off
 from survacc.errors import InputError
 from survacc.inference.progress import progress_bar
 from survacc.models.formulas.design import Design
 from survacc.models.joint.baseline import Baseline
 from survacc.models.joint.likelihood import Parameters, condition, survive
 from survacc.models.joint.terms import Subjects, Terms
-from survacc.models.joint.visits import SECONDS_PER_DAY, Specification, VisitColumns
+from survacc.models.joint.visits import Specification, VisitColumns
 from survacc.models.storage.stored import Content, fields_of
 from survacc.numerics.arrays import Floats
 from survacc.numerics.threads import thread_map
@@ -235,9 +235,8 @@ class Predictor:
 
 def _answer_first(predictions: pl.DataFrame) -> pl.DataFrame:
     """The id, the window and `survival`: polars prints the first four columns of a wide frame."""
-    return predictions[
-        :, list(dict.fromkeys([predictions.columns[0], *_ADDED[:3], *predictions.columns]))
-    ]
+    names = [predictions.columns[0], *_ADDED[:3], *predictions.columns]
+    return predictions[:, list(dict.fromkeys(names))]
 
 
 def _if_present(given: Column, present: list[str]) -> Column | None:

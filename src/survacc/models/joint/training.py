@@ -33,10 +33,8 @@ def train(
     columns = VisitColumns.select(selection, given, given.time, given.event)
     selected = columns.without_blank_rows(selection.collect())
     subjects, _, response = columns.read(selected)
-    counts, is_duration = (
-        np.diff(subjects.offsets),
-        columns.visit.read(selected).dtype == pl.Duration,
-    )
+    counts = np.diff(subjects.offsets)
+    is_duration = columns.visit.read(selected).dtype == pl.Duration
     if response is None or counts.max() < 2:
         raise FitError(
             f"No subject has two values of the marker `{given.response}`, so measurement error "

@@ -10,15 +10,13 @@ from survacc.data import checks
 from survacc.data.columns import Column, column
 from survacc.data.groups import Groups
 from survacc.data.selection import Field, Selection
-from survacc.data.times import TimeAxis, round_off
+from survacc.data.times import SECONDS_PER_DAY, TimeAxis, round_off
 from survacc.errors import InputError
 from survacc.models.formulas.design import Design, source_columns
 from survacc.models.formulas.parsing import check_as_written, parse
 from survacc.models.joint.terms import Subjects
 from survacc.numerics.arrays import Bools, Floats, Ints
 
-# Formulas need numbers, so a Duration counts in days.
-SECONDS_PER_DAY = 86400.0
 _OUTCOME = "Repeat the end of follow-up, and the status then, in each of a subject's rows."
 
 
@@ -247,4 +245,5 @@ class VisitColumns:
 
 
 def _in_model_unit(times: Floats, series: pl.Series) -> Floats:
+    # Formulas need numbers, so a Duration counts in days.
     return times / SECONDS_PER_DAY if series.dtype == pl.Duration else times

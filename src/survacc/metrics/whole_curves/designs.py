@@ -5,7 +5,6 @@ from survacc.errors import InputError
 from survacc.inference.metric import Arguments, Metric
 from survacc.numerics.arrays import Floats
 
-SECONDS_PER_DAY = 86400.0
 ONE_KIND = (
     "it judges the time to one kind of event. Pass `event=pl.col(...) > 0` with the curve of being "
     "free of every cause, or judge one cause's incidence with `evaluate`."
