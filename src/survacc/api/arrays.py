@@ -106,9 +106,8 @@ class ArrayMetric:
             stand_in = PredictionArgument(argument, argument == "survival", source, None)
             check_prediction(self._metric, self._given, self._query.timing, stand_in)
             self._checked.add((argument, grid is None))
-        prediction = Prediction(
-            argument == "survival", self._values(argument, given[argument], grid)
-        )
+        values = self._values(argument, given[argument], grid)
+        prediction = Prediction(argument == "survival", values)
         found: list[Estimate] = []
         for empty in self._samples:
             sample = empty.with_predictions([prediction])

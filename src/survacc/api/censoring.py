@@ -11,7 +11,7 @@ from survacc.data.sample import Sample
 from survacc.data.selection import Selection
 from survacc.data.window import Window
 from survacc.errors import InputError
-from survacc.inference.metric import CensoringChoice, is_independent
+from survacc.inference.metric import CensoringChoice, is_censoring_model
 from survacc.models.censoring import CoxCensoring
 from survacc.models.cox.fitting import Covariates
 
@@ -20,7 +20,7 @@ CensoringReader: TypeAlias = Callable[[pl.DataFrame, Sample], Callable[[Window],
 
 
 def select_censoring(selection: Selection, given: CensoringChoice | None) -> CensoringReader | None:
-    if given is None or is_independent(given):
+    if not is_censoring_model(given):
         return None
     if not isinstance(given, str):
         read = select_curve(selection, given, "censoring", "censoring")

@@ -102,9 +102,8 @@ class EachGroup(WayIn):
         timing = query.timing
         is_single = len(query.names) == 1 and timing.stacked is None
         is_single &= timing.count == (len(timing.lengths) if metric.integrated else 1)
-        if not is_single or any(
-            x is not None for x in (given.by, given.confidence, given.reference)
-        ):
+        of_tables = given.by, given.confidence, given.reference
+        if not is_single or any(x is not None for x in of_tables):
             raise InputError(
                 f"On an expression, `{metric.verb}` gives one number, for one prediction and one "
                 "window. For several, or for `by`, `confidence` or `reference`, call it on the "

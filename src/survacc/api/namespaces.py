@@ -44,11 +44,8 @@ def register(verbs: Iterable[Verb], scalars: Iterable[Verb]) -> None:
     for verb in verbs:
         receiver = next(iter(verb.__signature__.parameters))  # type: ignore[attr-defined]
         if receiver in ("frame", "time"):
-            setattr(
-                FrameNamespace if receiver == "frame" else ExprNamespace,
-                verb.__name__,
-                _method(verb),
-            )
+            namespace = FrameNamespace if receiver == "frame" else ExprNamespace
+            setattr(namespace, verb.__name__, _method(verb))
     for verb in scalars:
         setattr(ExprNamespace, verb.__name__, _scalar(verb))
 

@@ -9,7 +9,7 @@ from survacc.errors import InputError
 from survacc.inference.assess import Inference
 from survacc.inference.executors import check_executor
 from survacc.inference.intervals import check_confidence
-from survacc.inference.metric import Arguments, Metric, is_independent
+from survacc.inference.metric import Arguments, Metric, is_censoring_model
 
 
 def check_design(metric: Metric, given: Arguments, timing: Timing) -> None:
@@ -28,7 +28,7 @@ def check_design(metric: Metric, given: Arguments, timing: Timing) -> None:
                 "`survival_after_censoring` has no part in censoring weights. Pass "
                 "`method='model'`, or leave it out."
             )
-    elif given.censoring is not None and not is_independent(given.censoring):
+    elif is_censoring_model(given.censoring):
         raise InputError(
             "Model-based weights use no `censoring` curve. Pass `method='ipcw'`, or leave "
             "`censoring` out."

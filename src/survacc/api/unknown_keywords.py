@@ -67,11 +67,7 @@ _REASONS: list[tuple[Collection[str] | None, str, str]] = [
         "it fits one model to all rows. Put the group in the model, or call it on each part of "
         "`partition_by(...)`.",
     ),
-    (
-        None,
-        "strata",
-        "it pools no estimates over strata. Pass `by` for a result per group.",
-    ),
+    (None, "strata", "it pools no estimates over strata. Pass `by` for a result per group."),
     (
         None,
         "landmark",

@@ -113,9 +113,8 @@ class Cohort:
         weight = np.empty(self.subject_bounds[-1])
         weight[self.subject] = self.weight
         # Each continued row accounts for one row that starts after 0.
-        is_unbroken = np.count_nonzero(self.entry.time) == np.count_nonzero(
-            self.status == CONTINUED
-        )
+        n_continued = np.count_nonzero(self.status == CONTINUED)
+        is_unbroken = np.count_nonzero(self.entry.time) == n_continued
         return bool(is_unbroken and (weight.take(self.subject) == self.weight).all())
 
     @cached

@@ -12,6 +12,8 @@ Column: TypeAlias = str | pl.Expr
 Columns: TypeAlias = Column | Sequence[Column]
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
+TEXT_TYPES = pl.String, pl.Categorical, pl.Enum
+
 
 def column(given: Column, argument: str = "column") -> pl.Expr:
     """An expression as it is, or the column of exactly this name."""

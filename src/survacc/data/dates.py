@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from survacc.data.callbacks import map_rows
-from survacc.data.checks import refuse_rows
-from survacc.data.columns import Column, column
+from survacc.data.checks import FILL_OR_FILTER, refuse_rows
+from survacc.data.columns import TEXT_TYPES, Column, column
 from survacc.data.selection import Selection
 from survacc.errors import InputError
 
@@ -36,14 +36,13 @@ class Dated(NamedTuple):
         [dtype] = selection.source.lazy().select(values).collect_schema().dtypes()
         if dtype not in (pl.Date, pl.Datetime, pl.Null):
             remedy = "Pass a Date or Datetime column."
-            if dtype in (pl.String, pl.Categorical, pl.Enum):
+            if dtype in TEXT_TYPES:
                 remedy = "Parse it with `.str.to_date()`, or read with `try_parse_dates=True`."
             elif argument == "event":
                 remedy = "Pass the event's date, as in `pl.when(pl.col('died')).then('last_seen')`."
             raise InputError(f"{label} has type {dtype}, where dates are needed. {remedy}")
-        return cls(
-            label, values, dtype, not isinstance(given, date) and bool(values.meta.root_names())
-        )
+        is_column = not isinstance(given, date) and bool(values.meta.root_names())
+        return cls(label, values, dtype, is_column)
 
 
 class FollowUp:
@@ -65,11 +64,8 @@ class FollowUp:
 
         def alike(each: Dated) -> pl.Expr:
             if in_days:
-                return (
-                    each.values.dt.date()
-                    if each.dtype == pl.Datetime
-                    else each.values.cast(pl.Date)
-                )
+                is_timed = each.dtype == pl.Datetime
+                return each.values.dt.date() if is_timed else each.values.cast(pl.Date)
             if each.dtype != pl.Date:
                 return each.values.cast(pl.Datetime(self._unit, zone))
             # A day's last moment, which unlike midnight exists on the day that clocks go forward.
@@ -92,7 +88,8 @@ class FollowUp:
 
 def _elapsed(labels: Sequence[tuple[str, bool]], unit: Any, dates: pl.DataFrame) -> pl.Series:
     start, *stops = dates
-    last, (start_label, _) = pl.DataFrame(stops).min_horizontal(), labels[0]
+    start_label, is_start_a_column = labels[0]
+    last = pl.DataFrame(stops).min_horizontal()
     time = (last - start).cast(pl.Duration(unit))
     if time.has_nulls():
         own = [
@@ -100,23 +97,14 @@ def _elapsed(labels: Sequence[tuple[str, bool]], unit: Any, dates: pl.DataFrame)
         ]
         is_filled = pl.DataFrame(own).max_horizontal() if own else pl.Series([True])
         if count := (is_filled & start.is_null()).sum():
-            refuse_rows(
-                start_label, "null values", int(count), "Fill them in, or filter those rows out."
-            )
+            refuse_rows(start_label, "null values", int(count), FILL_OR_FILTER)
         if count := (start.is_not_null() & last.is_null()).sum():
             remedy = "Add the day on which the data were drawn to `end`, or filter those rows out."
-            refuse_rows(
-                labels[-1][0], "no date, and there is no other end or event,", int(count), remedy
-            )
+            found = "no date, and there is no other end or event,"
+            refuse_rows(labels[-1][0], found, int(count), remedy)
     for stop, (label, _) in zip(stops, labels[1:], strict=True):
         if count := (stop < start).sum():
             remedy = "Correct the dates, or filter those rows out."
-            refuse_rows(
-                label,
-                f"a date before that of c{start_label[1:]}"
-                if labels[0][1]
-                else "a date before `start`",
-                int(count),
-                remedy,
-            )
+            earlier = f"that of c{start_label[1:]}" if is_start_a_column else "`start`"
+            refuse_rows(label, f"a date before {earlier}", int(count), remedy)
     return time

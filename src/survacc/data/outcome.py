@@ -23,6 +23,10 @@ from survacc.numerics.sums import ones, take
 from survacc.numerics.threads import in_parallel
 
 _ONE_GROUP = Groups()
+ID_HAS_NO_EFFECT = (
+    "Here `id` only joins a subject's start-stop rows, as there is no standard error. Pass "
+    "`entry=` as well, or leave `id` out."
+)
 
 
 @dataclass(eq=False)
@@ -73,10 +77,7 @@ class Outcome:
     def check_id_joins_rows(self) -> None:
         """Where there is no standard error, refuse an `id` that could have no effect."""
         if self.id is not None and self.entry is None:
-            raise InputError(
-                "Here `id` only joins a subject's start-stop rows, as there is no standard error. "
-                "Pass `entry=` as well, or leave `id` out."
-            )
+            raise InputError(ID_HAS_NO_EFFECT)
 
     def axis(self, frame: pl.DataFrame) -> TimeAxis:
         dtype = (time := self.time.read(frame)).dtype
@@ -96,9 +97,8 @@ class Outcome:
         kept = None if is_blank is None else np.flatnonzero(~is_blank).astype(np.int32)
         weight = count = None
         if self.count is not None:
-            weight = count = checks.read_counts(
-                _KeptRows(frame, kept).read(self.count), self.count.label
-            )
+            given = _KeptRows(frame, kept).read(self.count)
+            weight = count = checks.read_counts(given, self.count.label)
         if self.weight is not None:
             given, codes = _KeptRows(frame, kept).read(self.weight), groups.take(kept).codes
             weight = checks.read_weights(given, self.weight.label, codes)

@@ -35,9 +35,8 @@ class ColumnValues:
     @classmethod
     def of(cls, series: pl.Series, label: str) -> "ColumnValues":
         values, dtype, exact = checks.as_floats(series, label), series.dtype, None
-        if dtype.is_decimal() or (
-            dtype.is_integer() and np.fmax.reduce(np.abs(values), initial=0) >= EXACT_FLOATS
-        ):
+        largest = np.fmax.reduce(np.abs(values), initial=0) if dtype.is_integer() else 0
+        if dtype.is_decimal() or largest >= EXACT_FLOATS:
             exact = checks.as_floats(series.rank("dense"), label)
         return cls(label, values, _NARROW.get(type(dtype), np.float64), exact)
 
@@ -50,7 +49,8 @@ class ColumnValues:
 
     def scores(self, cohort: Cohort, reads: Reads, is_survival: bool) -> Scores:
         assert len(self.values) or not len(cohort), "it has let go of its values"
-        given, ranks = self.values, None if self.ranks is None else take(self.ranks, cohort.rows)
+        given = self.values
+        ranks = None if self.ranks is None else take(self.ranks, cohort.rows)
         if self.is_read_once:
             self.values, self.ranks = NO_FLOATS, None
         if reads == "ranks" and ranks is not None:

@@ -178,7 +178,7 @@ class Sample:
         ]
         return ready
 
-    def _once(self, owner: Any, purpose: str, compute: Any) -> Any:
+    def _once(self, owner: Any, purpose: str, compute: Callable[[], Any]) -> Any:
         if (owner, purpose) not in self._shared:
             self._shared[owner, purpose] = compute()
         return self._shared[owner, purpose]

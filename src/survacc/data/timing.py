@@ -32,9 +32,8 @@ class Timing:
         horizons = None if horizon is None else GivenTimes.parse(horizon, "horizon")
         # A column's name comes first, and inside an expression no names are known.
         is_time = isinstance(landmark, str) and is_span(landmark) and selection.source is not None
-        if isinstance(landmark, str | pl.Expr) and not (
-            is_time and landmark not in selection.names
-        ):
+        is_time = is_time and landmark not in selection.names
+        if isinstance(landmark, str | pl.Expr) and not is_time:
             return cls(None, selection.add(landmark, "landmark"), horizons)
         landmarks = None if landmark is None else GivenTimes.parse(landmark, "landmark")
         return cls(landmarks, None, horizons)

@@ -14,9 +14,13 @@ from survacc.numerics.statistic import Statistic
 from survacc.numerics.sums import centre, dot, total_of
 from survacc.numerics.threads import in_slices
 
-# The strata's bounds and stops; one repeat's status and weight (empty for none); the way from a
-# stratum's rows to their place in the next two; 1 / G; bands (empty for none); 1 / G at the stop by
-# stratum and band (empty if rows have their own); and case shares (empty unless from a model).
+# What kernels make each row's weight from. In order:
+# - the strata's bounds, and their stops
+# - one repeat's status, and its weight (empty for none)
+# - by stratum, what to add to a row's position to find it in the next two
+# - 1 / G, and the band (empty for none)
+# - by stratum and band, 1 / G at the stop (empty if each row has its own)
+# - the case shares (empty unless they come from a model)
 Masses: TypeAlias = tuple[Ints, Ints, Ints, Floats, Ints, Floats, Ints, Floats, Floats]
 _NOT_SHARED = np.empty((0, 0))
 # Adds to derivatives by log mass, in place, what each row does to G.

@@ -90,6 +90,5 @@ class WholeCurve:
         if self.offset is None or self.scale is None:
             return values
         offset, scale = (take(x, cohort.once.rows) for x in (self.offset, self.scale))
-        return np.asarray(
-            ((values.reshape(cohort.repeats, -1) - offset) / scale).clip(0, 1).ravel()
-        )
+        conditional: Floats = (values.reshape(cohort.repeats, -1) - offset) / scale
+        return conditional.clip(0, 1).ravel()

@@ -129,9 +129,8 @@ def supported(estimates: Iterable[Estimate], metric: Metric, window: Window) -> 
     for estimate in estimates:
         support = metric.support(window) if estimate.support is None else estimate.support
         if clusters is not None:
-            support = np.minimum(
-                support, clusters if len(support) == len(clusters) else clusters[estimate.group]
-            )
+            is_by_group = len(support) == len(clusters)
+            support = np.minimum(support, clusters if is_by_group else clusters[estimate.group])
         if metric.integrated:
             support = support.reshape(cohort.repeats, -1).max(axis=0)
         estimate.support = support

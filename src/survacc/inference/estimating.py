@@ -84,10 +84,8 @@ def _blank(estimate: Estimate, undefined: Sequence[Note], remarks: Sequence[Note
         is_wrong = ~np.isfinite(statistic.value)
         if estimate.infinite is not None:
             is_wrong = np.isnan(statistic.value)
-            estimate.remarks = [
-                Note(estimate.infinite, np.isinf(statistic.value)),
-                *estimate.remarks,
-            ]
+            infinite = Note(estimate.infinite, np.isinf(statistic.value))
+            estimate.remarks = [infinite, *estimate.remarks]
         reasons.append(Note("the estimate is not finite", is_wrong))
     if remarks:
         estimate.remarks = [*(note.take(group) for note in remarks), *estimate.remarks]

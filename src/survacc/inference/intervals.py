@@ -61,15 +61,19 @@ def normal_quantile(confidence: float) -> float:
 
 
 def critical_value(confidence: float, support: Floats) -> Floats:
-    """Student's quantile, for a variance that was summed over `support` units and not one fewer."""
+    """Student's quantile for `support` units, times √(n / (n - 1)), which the variance lacks."""
     from scipy.special import stdtrit
 
     distinct, places = (
         np.unique(support, return_inverse=True) if len(support) > 64 else (support, ...)
     )
-    freedom = np.where(distinct >= _FEWEST, distinct - 1, np.nan)
+    freedom = _degrees_of_freedom(distinct)
     critical = stdtrit(freedom, (1 + float(confidence)) / 2) * np.sqrt(1 + 1 / freedom)
     return np.asarray(critical[places])
+
+
+def _degrees_of_freedom(support: Floats) -> Floats:
+    return np.where(support >= _FEWEST, support - 1, np.nan)
 
 
 def wald_interval(
@@ -112,7 +116,7 @@ def p_value(difference: Floats, std_error: Floats, support: Floats | None = None
     z = np.where(distance < NEGLIGIBLE, 0.0, distance) / np.maximum(std_error, NEGLIGIBLE)
     if support is None:
         return np.asarray(2 * ndtr(-z))
-    freedom = np.where(support >= _FEWEST, support - 1, np.nan)
+    freedom = _degrees_of_freedom(support)
     return np.asarray(2 * stdtr(freedom, -z / np.sqrt(1 + 1 / freedom)))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from types import MappingProxyType
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -27,8 +27,9 @@ TIME: Any = "time"
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
-def is_independent(censoring: object) -> bool:
-    return isinstance(censoring, str) and censoring == "independent"
+def is_censoring_model(censoring: CensoringChoice | None) -> TypeGuard[CensoringChoice]:
+    """Whether `censoring=` gives a formula or a curve."""
+    return censoring is not None and not (isinstance(censoring, str) and censoring == "independent")
 
 
 class Arguments:
@@ -119,8 +120,8 @@ class Metric:
         raise NotImplementedError
 
     def prepared(self, window: Window) -> Callable[[np.ndarray], float] | None:
-        """If its work is shorter than the way to it: `estimate` for one group, as a
-        function of a risk for each of the frame's rows."""
+        """A shortcut for repeated calls on a small cohort, if the metric has one: the estimate of
+        one group, as a function of a risk for each of the frame's rows."""
         return None
 
     def integrand(

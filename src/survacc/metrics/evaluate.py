@@ -35,11 +35,9 @@ class Evaluate(Metric):
         self._calibration.check(given)
 
     def parts(self, has_strata: bool) -> list[Metric]:
-        apart: list[Metric] = [
-            Evaluate(self._method, scores=False),
-            Evaluate(self._method, ranks=False),
-        ]
-        return apart if has_strata else [self]
+        if not has_strata:
+            return [self]
+        return [Evaluate(self._method, scores=False), Evaluate(self._method, ranks=False)]
 
     def estimate(self, window: Window, scores: Scores, influence: bool) -> Iterator[Estimate]:
         parts = [self._ranking] * self._ranks + [self._scoring] * self._scores
@@ -69,8 +67,7 @@ class Evaluate(Metric):
 
     def _scoring(self, window: Window, scores: Scores, influence: bool) -> list[Estimate]:
         metric = PredictionError(scaled=True)
-        calibration = Summaries(
-            self._calibration.fit(window, scores, influence), influence
-        ).headlines()
+        fit = self._calibration.fit(window, scores, influence)
+        calibration = Summaries(fit, influence).headlines()
         errors = metric.errors(window, scores, influence)
         return [errors[0], metric.average(errors), *calibration]

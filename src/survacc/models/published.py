@@ -119,9 +119,8 @@ def _read_baseline(
     table, label = table.filter(table[name].is_not_null()), f"The {name} in `baseline`"
     if table.is_empty():
         raise InputError(f"`baseline` holds no {name}. Give it at one time at least.")
-    values = checks.check_probabilities(
-        checks.as_floats(table[name], label), label, "Correct them."
-    )
+    values = checks.as_floats(table[name], label)
+    values = checks.check_probabilities(values, label, "Correct them.")
     groups, time = Groups.of([table[each] for each in names]), table["time"].to_numpy()
     stratum = np.zeros(len(time), np.int32) if groups.codes is None else groups.codes
     order, bounds = np.lexsort((time, stratum)), groups.bounds(len(time))

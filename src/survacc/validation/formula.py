@@ -35,7 +35,7 @@ class FormulaLearner:
         hazards = [self._fit(resample(self.cohort, copies)[1]), *self._competing(copies)]
         rows, covariates = np.flatnonzero(wanted), self.covariates.filter(wanted)
         scores = np.array([x.score.of_rows(covariates, strict=False).to_numpy() for x in hazards])
-        # Only a row of weight 0 may go without a score. For any other, being strict says why.
+        # Only a row of weight 0 may go without a score. For any other, a strict call raises.
         if len(failed := rows[np.isnan(scores[0])]):
             hazards[0].score.of_rows(self.covariates[failed[np.isin(failed, self.cohort.rows)]])
         if self.windows.horizons is None:

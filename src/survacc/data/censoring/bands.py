@@ -36,7 +36,7 @@ _UNKNOWABLE = (
 _LOST_SHARE, _LOST_ERRORS = 0.03, 2.5
 # Without a horizon, the bands are those of the window that holds this share of the cases.
 _SHARE_OF_CASES = 0.9
-# The curves that were laid out last, under the bytes of their predictions and depths.
+# A cache of one entry: 1 / G and the bands, keyed on the chosen predictions and the depths.
 _Latest: TypeAlias = dict[tuple[bytes, bytes], tuple[Floats, Ints]]
 
 

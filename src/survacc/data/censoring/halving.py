@@ -34,7 +34,7 @@ class Halving:
 
     @classmethod
     def of(cls, cohort: Cohort, ranks: Ints, reach: Ints) -> "Halving":
-        """For windows that stop, in each stratum, by the row `reach`. At -1, there are none."""
+        """`reach` is each stratum's latest stop of any window. A stratum with -1 is skipped."""
         leaf, count = np.zeros(len(cohort), np.uint8), cohort.count
         count = NO_FLOATS if count is None else count
         _find_leaves(cohort.bounds, reach, ranks, cohort.time, count, leaf)

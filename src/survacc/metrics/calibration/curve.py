@@ -16,11 +16,7 @@ from survacc.errors import InputError
 from survacc.inference.estimate import Estimate, measure
 from survacc.inference.metric import Arguments
 from survacc.metrics.calibration.groups import grouped
-from survacc.metrics.calibration.recalibration import (
-    CalibrationMetric,
-    Method,
-    Recalibration,
-)
+from survacc.metrics.calibration.recalibration import CalibrationMetric, Method, Recalibration
 from survacc.metrics.calibration.spline import predicted
 from survacc.metrics.calibration.summaries import Summaries
 from survacc.metrics.calibration.uncertainty import Uncertainty

@@ -10,7 +10,7 @@ from survacc.data.notes import Note
 from survacc.data.scores import Scores
 from survacc.data.window import Window
 from survacc.errors import InputError
-from survacc.inference.metric import Arguments, Metric, is_independent
+from survacc.inference.metric import Arguments, Metric, is_censoring_model
 from survacc.metrics.calibration.pseudo_values import pseudo_values
 from survacc.metrics.calibration.regression import Fit, Rows, fit
 from survacc.metrics.calibration.spline import knot_shares, predicted, spline_terms
@@ -52,9 +52,7 @@ class CalibrationMetric(Metric):
                 f"A Cox model of one cause gives no cumulative incidence, so `{argument}='cox'` "
                 f"cannot be combined with `cause`. Pass `{argument}='ipcw'`."
             )
-        if self.method == "cox" and not (
-            given.censoring is None or is_independent(given.censoring)
-        ):
+        if self.method == "cox" and is_censoring_model(given.censoring):
             raise InputError(
                 f"`{argument}='cox'` uses no censoring weights. Pass `{argument}='ipcw'`, or leave "
                 "`censoring` out."
@@ -125,9 +123,8 @@ class Recalibration:
             Note("too few distinct predictions for a spline", is_short),
             Note(f"at {_CERTAIN}, the curve is the risk observed there", self._has_certain),
         ]
-        return self.failures(
-            np.isnan(self.spline.coefficients[:, 0]) & self.has_regular, self.rows
-        ), remarks
+        has_failed = np.isnan(self.spline.coefficients[:, 0]) & self.has_regular
+        return self.failures(has_failed, self.rows), remarks
 
     @property
     def fitted(self) -> Floats:

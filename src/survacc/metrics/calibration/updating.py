@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 
 from survacc.data.columns import check_choice
+from survacc.data.outcome import ID_HAS_NO_EFFECT
 from survacc.data.scores import Scores
 from survacc.data.window import Window
 from survacc.errors import InputError
@@ -34,10 +35,7 @@ class UpdatingLine(CalibrationMetric):
 
     def check(self, given: Arguments) -> None:
         if given.id is not None and given.entry is None:
-            raise InputError(
-                "Here `id` only joins a subject's start-stop rows, as there is no standard error. "
-                "Pass `entry=` as well, or leave `id` out."
-            )
+            raise InputError(ID_HAS_NO_EFFECT)
 
     def estimate(self, window: Window, scores: Scores, influence: bool) -> Iterator[Estimate]:
         fit, groups = self.fit(window, scores, False), window.cohort.n_groups

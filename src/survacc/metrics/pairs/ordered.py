@@ -12,7 +12,7 @@ from survacc.data.cohort import Cohort
 from survacc.data.entries import NO_ENTRIES
 from survacc.data.scores import Scores
 from survacc.errors import InputError
-from survacc.inference.metric import Arguments, is_independent
+from survacc.inference.metric import Arguments, is_censoring_model
 from survacc.metrics.pairs.sweeps import sweep_earlier, sweep_later, take_off_possible
 from survacc.numerics.arrays import COMPETING, NO_FLOATS, Floats, Ints
 from survacc.numerics.sums import add_at, take
@@ -126,7 +126,7 @@ def _arguments(cohort: Cohort, ranks: Ints, first: np.ndarray, second: np.ndarra
 
 
 def refuse_censoring_model(given: Arguments, verb: str, is_weighted: bool) -> None:
-    if given.censoring is None or is_independent(given.censoring):
+    if not is_censoring_model(given.censoring):
         return
     if not isinstance(given.censoring, str):
         raise InputError(

@@ -14,7 +14,7 @@ from survacc.data.whole_curve import WholeCurve
 from survacc.data.window import Window
 from survacc.errors import InputError
 from survacc.inference.estimate import Estimate, measure
-from survacc.inference.metric import Arguments, Metric, is_independent
+from survacc.inference.metric import Arguments, Metric, is_censoring_model
 from survacc.metrics.whole_curves.designs import ONE_KIND
 from survacc.numerics.arrays import Floats
 
@@ -43,11 +43,10 @@ class TimeError(Metric):
         self.uses_censoring = self.needs_follow_up = method == "ipcw"
 
     def check(self, given: Arguments) -> None:
-        if not (self.uses_censoring or given.censoring is None or is_independent(given.censoring)):
+        if not self.uses_censoring and is_censoring_model(given.censoring):
             raise InputError(
                 "`method='hinge'` uses no censoring weights: the censored count for as long as "
-                "they were followed. Leave `censoring` out, or pass "
-                "`method='ipcw'`."
+                "they were followed. Leave `censoring` out, or pass `method='ipcw'`."
             )
 
     def support(self, window: Window) -> Floats:

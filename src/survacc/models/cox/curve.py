@@ -52,9 +52,8 @@ class ModelCurve(OwnCurve, Stored):
         )
 
     def __repr__(self) -> str:
-        name, keyword = (
-            ("Cox survival", "survival") if self.kind == "survival" else ("Incidence", "risk")
-        )
+        is_survival = self.kind == "survival"
+        name, keyword = ("Cox survival", "survival") if is_survival else ("Incidence", "risk")
         return f"<{name} curve: call it with a time, or pass it as `{keyword}=`>"
 
     def _values(self, label: str, inputs: Sequence[pl.Series], is_survival: bool) -> "ModelValues":
@@ -120,9 +119,8 @@ class ModelValues(CurveValues):
     def at_shared(self, cohort: Cohort, times: Floats) -> Floats:
         ratio, stratum = self._of(cohort)
         reached = self.baseline.by_stratum(times, cohort.axis.tolerance)
-        return self.compute(
-            ratio, stratum, reached.take(stratum, 1) if self._keys else reached
-        ).ravel()
+        by_row = reached.take(stratum, 1) if self._keys else reached
+        return self.compute(ratio, stratum, by_row).ravel()
 
     def at_own(self, cohort: Cohort, times: Floats) -> Floats:
         ratio, stratum = self._of(cohort)
@@ -145,7 +143,7 @@ class ModelValues(CurveValues):
         if self._covariates is not None:
             for of_all, out in zip(self._scores, scores, strict=True):
                 take(of_all, rows, out)
-            if has_nan(scores[0]):  # being strict says what is wrong
+            if has_nan(scores[0]):  # a strict call raises the error that says why
                 self._hazard.score.of_rows(self._covariates[rows[np.isnan(scores[0])]])
         if (strata := self._hazard.strata) is not None and len(rows):
             found = strata.find([key.gather(rows) for key in self._keys])

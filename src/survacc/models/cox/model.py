@@ -103,15 +103,8 @@ class _Regression(Stored):
             f"Log partial likelihood {self.log_likelihood:.2f} "
             f"({self.null_log_likelihood:.2f} with no terms)"
         )
-        lines = [
-            f"{self._title} model: {self.formula}",
-            ", ".join(facts),
-            "",
-            *self._table(),
-            "",
-            likelihood,
-        ]
-        return "\n".join(lines)
+        title = f"{self._title} model: {self.formula}"
+        return "\n".join([title, ", ".join(facts), "", *self._table(), "", likelihood])
 
     def _table(self) -> list[str]:
         table = self.coefficients
@@ -121,14 +114,12 @@ class _Regression(Stored):
             columns.append(ratios)
         else:
             low, high = _figures(table["hazard_ratio_low"]), _figures(table["hazard_ratio_high"])
+            tests = ("<0.0001" if p < 1e-4 else f"{p:.2g}" for p in table["p_value"].to_numpy())
             columns += [
                 ["std. error", *_figures(table["std_error"])],
                 ratios,
                 [f"{self.confidence * 100:g}% interval", *map("{} to {}".format, low, high)],
-                [
-                    "p",
-                    *("<0.0001" if p < 1e-4 else f"{p:.2g}" for p in table["p_value"].to_numpy()),
-                ],
+                ["p", *tests],
             ]
         first, *widths = [max(map(len, cells)) for cells in columns]
         return [
