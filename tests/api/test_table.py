@@ -106,3 +106,15 @@ def test_an_empty_result_has_an_empty_table():
 def test_refusals(change, digits, words):
     with pytest.raises(survacc.InputError, match=words):
         change(COHORT.survacc.auc(risk="p", horizon=0.6)).survacc.table(digits=digits)
+
+
+def test_durations_are_written_as_they_were_asked_for():
+    frame = pl.DataFrame({"time": [timedelta(days=k) for k in range(1, 2000)], "event": True})
+    asked = ["6mo", "90d", "1y", "4y", "36h"]
+    found = frame.survacc.auc(risk=-pl.row_index().cast(pl.Int64), horizon=asked, landmark="0d")
+    found = found.survacc.table()
+    written = ["6 months", "90 days", "1 year", "4 years", "1 day, 12:00:00"]
+    assert found["horizon"].to_list() == written
+    assert set(found["landmark"]) == {"0 days"}
+    times = frame.survacc.risk_sets(at=["1y", "1461d"]).survacc.table()["time"]
+    assert times.to_list() == ["1 year", "1461 days"]

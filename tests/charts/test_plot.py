@@ -307,6 +307,13 @@ class TestEstimates:
         with pytest.raises(InputError, match="no time"):
             compute(COHORT, "concordance").survacc.plot(unit="years")
 
+    def test_equal_durations_stay_equal_in_a_stacked_result(self):
+        frame = COHORT.with_columns(pl.col("time") * timedelta(days=730))
+        sites = frame.survacc.auc(risk="eta", horizon="1y", by="site")
+        both = pl.concat([sites, sites.survacc.meta_analysis(over="site")], how="diagonal")
+        for result in (both, pl.concat([sites.head(-1), sites.tail(1)])):
+            assert result.survacc.plot(unit="years").title.subtitle[0].endswith("horizon: 1 year")
+
     def test_stacked_results_are_told_apart_by_an_added_column(self):
         halves = [
             part.survacc.auc(risk="eta", horizon=[0.3, 0.5])

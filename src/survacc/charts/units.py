@@ -1,7 +1,9 @@
 """The unit in which a chart shows times."""
 
+from datetime import timedelta
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from survacc.data.columns import check_choice
@@ -33,4 +35,20 @@ def in_unit(rows: pl.DataFrame, name: str | None) -> tuple[pl.DataFrame, Unit]:
         name = next((unit for unit, size in _SHORT.items() if longest >= 2 * size), "seconds")
     check_choice(name, "unit", list(_SECONDS))
     size = _SECONDS[name]
-    return rows.with_columns(seconds / size), Unit(name, size, size / _DAY)
+    converted = [_divided(rows[time], size) for time in durations]
+    return rows.with_columns(converted), Unit(name, size, size / _DAY)
+
+
+def _divided(durations: pl.Series, seconds: float) -> pl.Series:
+    """In numpy, as polars may round the same quotient differently in different chunks."""
+    microseconds = durations.to_numpy() / np.timedelta64(1, "us")
+    return pl.Series(durations.name, microseconds / (seconds * 1e6), nan_to_null=True)
+
+
+def in_words(duration: timedelta) -> str:
+    """As a whole number of years, days or months, in that order, or else on the clock."""
+    for name in ("years", "days", "months"):
+        count, rest = divmod(duration, timedelta(seconds=_SECONDS[name]))
+        if not rest and (count or name == "days"):
+            return f"{count} {name.removesuffix('s' * (count == 1))}"
+    return str(duration)

@@ -1,12 +1,14 @@
 """A result as the text of a journal's table."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any
 
 import polars as pl
 
 from survacc.api.glossary import documented
 from survacc.charts.names import describe, method_name, with_integrals_named
+from survacc.charts.units import in_words
 from survacc.data.checks import check_whole
 from survacc.data.columns import Frame, frame_of
 from survacc.data.selection import check_frame
@@ -139,6 +141,9 @@ class _Writer:
             return "Pooled"
         if isinstance(value, float):
             return _text(value, ".6g" if abs(value) < 1e5 else ".15g")
+        # On a curve's axis, day 1461 is one day among others, and not four years.
+        if isinstance(value, timedelta) and (name in _SETTINGS or value.seconds):
+            return in_words(value)
         return None if value is None else str(value).removesuffix(", 0:00:00")
 
 
