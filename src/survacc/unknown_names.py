@@ -13,7 +13,7 @@ VERBS = {
     "dca decision_curve": "Use `net_benefit`.",
     "cumulative_incidence kaplan_meier km survfit": "Use `risk_sets` on the frame.",
 }
-COX_MODEL = {
+PREDICTING = {
     "predict predict_partial_hazard": (
         "Predictions are expressions, as in `frame.with_columns(model.risk_score)`."
     ),
@@ -21,6 +21,8 @@ COX_MODEL = {
         "Predictions are expressions, as in `frame.with_columns(model.survival(time))`. With "
         "competing risks, use `model.incidence(time)`."
     ),
+}
+COX_MODEL = PREDICTING | {
     "survival": "With competing risks, use `incidence`, and pass it as `risk=`.",
     "coef_ hazard_ratios_ params_ print_summary summary": (
         "Print the model, or read `coefficients`."

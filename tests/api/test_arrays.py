@@ -184,3 +184,34 @@ def test_pandas_keeps_its_order_of_levels_its_gaps_and_its_arrays():
     assert result["site"].to_list() == levels
     assert result["n"].sum() == 400
     assert result["site"].dtype == pl.Enum(levels)
+
+
+def test_a_search_is_scored_as_its_best_model():
+    from sklearn.model_selection import GridSearchCV
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+    from sksurv.linear_model import CoxPHSurvivalAnalysis
+    from sksurv.util import Surv
+
+    cohort = survacc.simulate.weibull_cohort(200)
+    X, y = 5 * cohort["x1", "x2"].to_numpy(), Surv.from_arrays(cohort["event"], cohort["time"])
+    search = GridSearchCV(make_pipeline(CoxPHSurvivalAnalysis()), {}, cv=2)
+    nested = make_pipeline(StandardScaler(), search).fit(X, y)
+    brier = survacc.scorer("prediction_error", horizon=0.4)
+    assert brier(nested, X, y) == pytest.approx(brier(CoxPHSurvivalAnalysis().fit(X, y), X, y))
+
+
+def test_the_bins_of_pandas_are_levels_in_their_order():
+    import pandas as pd
+
+    cohort = survacc.simulate.weibull_cohort(200)
+    frame = pd.DataFrame(cohort.to_dict(as_series=False))
+    frame["band"] = pd.cut(frame["x1"], [-10, -1, 2, 10])
+    found = survacc.concordance(frame, risk="x2", by="band")
+    assert found["band"].to_list() == ["(-10, -1]", "(-1, 2]", "(2, 10]"]
+    assert found["n"].to_list() == frame["band"].value_counts(sort=False).tolist()
+
+
+def test_a_published_model_says_how_to_predict():
+    with pytest.raises(AttributeError, match="with_columns"):
+        survacc.published("x1", {"x1": 1.0}, baseline={1: 0.8}).predict  # noqa: B018

@@ -78,7 +78,7 @@ def test_pandas_remedies(page):
     frame["forest"] = list(matrix)
     found = survacc.prediction_error(frame, survival=page.forest_curve, horizon=page.horizons)
     assert found.equals(page.forest_error)
-    frame["band"] = pd.cut(frame["age"], [0, 50, 100]).cat.rename_categories(str)
+    frame["band"] = pd.cut(frame["age"], [0, 50, 100])
     assert survacc.cox(frame, "band").coefficients["term"].to_list() == ["band[T.(50, 100]]"]
 
 

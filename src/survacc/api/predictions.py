@@ -142,8 +142,8 @@ def _named(selection: Selection, given: Any, argument: str) -> Iterator[tuple[st
     for key, item in pairs:
         if hasattr(item, "risk_score") and not isinstance(item, pl.Expr):
             raise InputError(
-                f"`{argument}` was given a model. Pass `risk=model.risk_score` or "
-                "`survival=model.survival`."
+                f"`{argument}` was given a model. Pass `risk=model.risk_score`, "
+                "`survival=model.survival` or, with competing risks, `risk=model.incidence`."
             )
         if argument == "risk" and is_marked(item, "survival"):
             raise InputError(

@@ -51,6 +51,8 @@ def _from_pandas(name: str, values: Any) -> pl.Series:
     is_known = values.notna().to_numpy()
     places = pl.Series(is_known.cumsum() - 1).set(pl.Series(~is_known), None)
     series = pl.Series(name, values[is_known].tolist(), strict=False).gather(places)
+    if values.dtype == "category" and series.dtype == pl.Object:  # such as the bins of `pd.cut`
+        return _from_pandas(name, values.cat.rename_categories(str))
     if values.dtype == "category" and series.dtype == pl.String:
         return series.cast(pl.Enum(values.cat.categories.tolist()))
     return series

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
@@ -17,6 +17,7 @@ from survacc.models.cox.hazard import Hazard
 from survacc.models.cox.strata import Strata
 from survacc.models.linear_score import PublishedScore, is_finite_number
 from survacc.models.storage.stored import Content, Stored
+from survacc.unknown_names import PREDICTING, refuse_name
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,6 +65,11 @@ class PublishedModel(Stored, kind="published"):
         """
         name = self._gives or "survival"
         return self._giving(name).table(at, name)
+
+    if not TYPE_CHECKING:  # a type checker would take every name as known
+
+        def __getattr__(self, name):
+            refuse_name(self, "A published model", name, PREDICTING)
 
     def __repr__(self) -> str:
         score = self._score
