@@ -6,7 +6,7 @@ from typing import NoReturn
 import numpy as np
 import polars as pl
 
-from survacc.data.columns import TEXT_TYPES, quoted
+from survacc.data.columns import is_text, quoted
 from survacc.data.selection import MAX_ROWS
 from survacc.data.times import TICKS_PER_SECOND
 from survacc.errors import InputError, RowError
@@ -78,7 +78,7 @@ def as_floats(series: pl.Series, label: str) -> Floats:
         return series.to_numpy()
     if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
         return series.cast(pl.Float64).to_numpy()
-    if dtype in TEXT_TYPES:
+    if is_text(dtype):
         remedy = (
             "Convert numbers with `.cast(pl.Float64)`, and give each label a number with "
             "`.replace_strict(...)`."
@@ -240,7 +240,7 @@ def read_status(series: pl.Series, label: str, cause: int | str | None = None) -
 
 def _numbered(series: pl.Series, label: str, cause: str) -> pl.Series:
     """Labels as 0 for censored, 1 for the cause and 2 for any other."""
-    if series.dtype not in TEXT_TYPES:
+    if not is_text(series.dtype):
         raise InputError(
             f"{label} has type {series.dtype}, and `cause` is the name {cause!r}. Pass the cause's "
             "number, or a column of labels."
@@ -266,7 +266,7 @@ def _status_codes(series: pl.Series, label: str, remedy: str) -> np.ndarray:
     check_no_nulls(series, label)
     if type(dtype := series.dtype) is pl.Boolean:
         return series.to_numpy()
-    if dtype in TEXT_TYPES:
+    if is_text(dtype):
         found = ", ".join(map(repr, series.unique().sort().head(4)))
         refuse_rows(label, f"text ({found})", len(series), remedy)
     # numpy has no 128-bit integers.

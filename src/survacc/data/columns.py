@@ -12,8 +12,6 @@ Column: TypeAlias = str | pl.Expr
 Columns: TypeAlias = Column | Sequence[Column]
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
-TEXT_TYPES = pl.String, pl.Categorical, pl.Enum
-
 
 def column(given: Column, argument: str = "column") -> pl.Expr:
     """An expression as it is, or the column of exactly this name."""
@@ -27,6 +25,10 @@ def column(given: Column, argument: str = "column") -> pl.Expr:
         )
     is_pattern = given == "*" or (given.startswith("^") and given.endswith("$"))
     return pl.selectors.by_name(given).as_expr() if is_pattern else pl.col(given)
+
+
+def is_text(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
 
 
 def frame_of(columns: Iterable[pl.Series]) -> pl.DataFrame:

@@ -9,7 +9,7 @@ import polars as pl
 
 from survacc.data.callbacks import map_rows
 from survacc.data.checks import FILL_OR_FILTER, refuse_rows
-from survacc.data.columns import TEXT_TYPES, Column, column
+from survacc.data.columns import Column, column, is_text
 from survacc.data.selection import Selection
 from survacc.errors import InputError
 
@@ -36,7 +36,7 @@ class Dated(NamedTuple):
         [dtype] = selection.source.lazy().select(values).collect_schema().dtypes()
         if dtype not in (pl.Date, pl.Datetime, pl.Null):
             remedy = "Pass a Date or Datetime column."
-            if dtype in TEXT_TYPES:
+            if is_text(dtype):
                 remedy = "Parse it with `.str.to_date()`, or read with `try_parse_dates=True`."
             elif argument == "event":
                 remedy = "Pass the event's date, as in `pl.when(pl.col('died')).then('last_seen')`."

@@ -36,7 +36,7 @@ class _Fit:
         """`matrix` has a row for each of the group's, in their order."""
         self.matrix, self._bounds, self._sizes = matrix, group.bounds, np.diff(group.bounds)
         self.score, self._before = np.zeros((2, len(group)))
-        # That all who are left are censored at one time says nothing about who is censored first.
+        # Censoring at the last time takes all who are left, so it says nothing about the terms.
         is_case = (group.status == CENSORED) & (group.time < group.last_times.repeat(self._sizes))
         self._maximum = None
         if not is_case.any():

@@ -106,9 +106,8 @@ class PublishedScore(Score):
         for value in values:
             if not is_finite_number(value):
                 raise InputError(f"`coefficients` must be finite numbers, got {value!r}.")
-        return cls(
-            formula, tuple(map(float, values)), None if terms is None else tuple(map(str, terms))
-        )
+        names = None if terms is None else tuple(map(str, terms))
+        return cls(formula, tuple(map(float, values)), names)
 
     @property
     def columns(self) -> Sequence[str]:
@@ -145,9 +144,8 @@ def score_from_content(content: Content) -> Score:
 
     if "design" not in content:
         return PublishedScore(**content)
-    return LinearScore(
-        Design.from_content(content["design"]), content["estimates"], content["centre"]
-    )
+    design = Design.from_content(content["design"])
+    return LinearScore(design, content["estimates"], content["centre"])
 
 
 def is_finite_number(value: object) -> bool:

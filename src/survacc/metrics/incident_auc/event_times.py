@@ -41,21 +41,13 @@ class EventTimes:
     def at(cls, cohort: Cohort, bounds: Ints, time: Floats) -> "EventTimes":
         """The given times, which ascend in each group."""
         time, (starts, stops) = time.copy(), np.empty((2, len(time)), np.int32)
-        _find_times(
-            cohort.bounds,
-            cohort.time,
-            cohort.status,
-            cohort.axis.tolerance,
-            bounds,
-            time,
-            starts,
-            stops,
-        )
+        rows = cohort.bounds, cohort.time, cohort.status
+        _find_times(*rows, cohort.axis.tolerance, bounds, time, starts, stops)
         return cls(bounds, time, starts, stops, _entered(cohort, bounds, time))
 
     @property
     def sizes(self) -> Ints:
-        """EventTimes per group."""
+        """Times per group."""
         return self.bounds[1:] - self.bounds[:-1]
 
     @property
@@ -126,7 +118,7 @@ def _find_times(
     starts: Ints,
     stops: Ints,
 ) -> None:
-    """The times at the times `at`. One that is a row's time but for round-off becomes it."""
+    """The rows with an event at each of `at`, which takes a row's time within round-off."""
     for g in range(len(bounds) - 1):
         row, end = bounds[g], bounds[g + 1]
         for q in range(time_bounds[g], time_bounds[g + 1]):

@@ -113,16 +113,8 @@ def _arguments(cohort: Cohort, ranks: Ints, first: np.ndarray, second: np.ndarra
     entering = entry.rows, second[:0]
     if cohort.entry is not None:
         entering = take(ranks, entry.rows), take(second, entry.rows)
-    return (
-        cohort.bounds,
-        cohort.time,
-        cohort.status,
-        entry.positions,
-        *entering,
-        ranks,
-        first,
-        second,
-    )
+    rows = cohort.bounds, cohort.time, cohort.status
+    return *rows, entry.positions, *entering, ranks, first, second
 
 
 def refuse_censoring_model(given: Arguments, verb: str, is_weighted: bool) -> None:

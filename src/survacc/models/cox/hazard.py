@@ -62,14 +62,9 @@ class Hazard:
         if axis.is_duration and not np.allclose(time.round(6), time, rtol=1e-15, atol=0):
             axis = axis._replace(unit="ns")
         values = np.exp(-np.exp(logs)) if name == "survival" else 0 - np.expm1(-np.exp(logs))
-        keys = (
-            [key.gather(stratum) for key in self.strata.table(["time", name])]
-            if self.strata
-            else []
-        )
-        return pl.DataFrame(
-            [*keys, axis.series("time", time), pl.Series(name, values, nan_to_null=True)]
-        )
+        keys = self.strata.table(["time", name]) if self.strata else []
+        own = axis.series("time", time), pl.Series(name, values, nan_to_null=True)
+        return pl.DataFrame([*(key.gather(stratum) for key in keys), *own])
 
     def content(self) -> Content:
         baseline, strata = (part and fields_of(part) for part in (self._baseline, self.strata))

@@ -55,9 +55,8 @@ class CauseSpecificCurve(ModelCurve, kind="cause_specific_incidence"):
         if start is not None:
             first = np.fmax(first, counter.at(start, stratum, tolerance)).astype(first.dtype)
         logs = np.ascontiguousarray((scores + shifts.take(stratum, axis=1)).T)
-        return np.asarray(
-            product_limit(logs, first, counter.at(end, stratum, tolerance)[None])[0, 0]
-        )
+        stops = counter.at(end, stratum, tolerance)[None]
+        return np.asarray(product_limit(logs, first, stops)[0, 0])
 
     @cached
     def _steps(self) -> _Steps:
@@ -87,9 +86,8 @@ class CauseSpecificCurve(ModelCurve, kind="cause_specific_incidence"):
 
     @classmethod
     def _from_content(cls, content: Content) -> Self:
-        return cls(
-            Hazard.from_content(content), tuple(map(Hazard.from_content, content["competing"]))
-        )
+        competing = tuple(map(Hazard.from_content, content["competing"]))
+        return cls(Hazard.from_content(content), competing)
 
 
 class _Values(ModelValues):

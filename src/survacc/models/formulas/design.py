@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from survacc.data.columns import is_text
 from survacc.errors import InputError
 from survacc.models.formulas.code import compile_factor
-from survacc.models.formulas.factors import Factor, Values, is_text
+from survacc.models.formulas.factors import Factor, Values
 from survacc.models.formulas.layout import Product, lay_out
 from survacc.models.formulas.parsing import check_as_written, parse
 from survacc.numerics.arrays import Bools, Floats

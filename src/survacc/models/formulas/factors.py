@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from survacc.data.columns import quoted
+from survacc.data.columns import is_text, quoted
 from survacc.data.keys import exact_keys
 from survacc.errors import FitError, InputError
 from survacc.models.formulas import transforms
@@ -30,10 +30,6 @@ TEXT_TO_NUMBERS = (
     "Convert it with `.cast(pl.String).str.strip_chars().cast(pl.Float64, strict=False)`, which "
     "makes blanks and other text null."
 )
-
-
-def is_text(dtype: pl.DataType) -> bool:
-    return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
 
 
 @dataclass(frozen=True)
@@ -85,11 +81,10 @@ class Factor:
                 "values out, or give a spline `df` alone."
             )
         result = (factor := cls(text))._run(frame, count)
-        numeric = (
-            result.dtype.is_numeric()
-            if isinstance(result, pl.Series)
-            else result.dtype.kind in "fiu"
-        )
+        if isinstance(result, pl.Series):
+            numeric = result.dtype.is_numeric()
+        else:
+            numeric = result.dtype.kind in "fiu"
         if compile_factor(text).categorical or not numeric:
             return factor, factor._series(result)
         values = factor._numbers(result)

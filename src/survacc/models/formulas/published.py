@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from patsy import Treatment
 
+from survacc.data.columns import is_text
 from survacc.data.keys import exact_keys
 from survacc.errors import InputError
 from survacc.models.formulas.code import compile_factor
@@ -20,7 +21,7 @@ from survacc.models.formulas.design import (
     complete_rows,
     covariate_columns,
 )
-from survacc.models.formulas.factors import TEXT_TO_NUMBERS, Factor, first_few, is_text
+from survacc.models.formulas.factors import TEXT_TO_NUMBERS, Factor, first_few
 from survacc.models.formulas.layout import lay_out
 from survacc.models.formulas.parsing import parse
 from survacc.numerics.arrays import Floats
