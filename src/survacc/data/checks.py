@@ -29,7 +29,7 @@ _LARGE = 1 << 22
 CENSORED_LABEL = "censored"
 FILL_OR_FILTER = "Fill them in, or filter those rows out."
 # How far a probability may stray by round-off, as in a sum of single-precision masses.
-ROUND_OFF = 1e-5
+PROBABILITY_SLACK = 1e-5
 
 
 def refuse_rows(label: str, found: str, count: int, remedy: str) -> NoReturn:
@@ -182,8 +182,8 @@ def check_probabilities(values: Floats, label: str, remedy: str) -> Floats:
     if are_probabilities(values):
         return values
     low, high = check_finite(values, label)
-    if low < -ROUND_OFF or high > 1 + ROUND_OFF:
-        count = np.count_nonzero((values < -ROUND_OFF) | (values > 1 + ROUND_OFF))
+    if low < -PROBABILITY_SLACK or high > 1 + PROBABILITY_SLACK:
+        count = np.count_nonzero((values < -PROBABILITY_SLACK) | (values > 1 + PROBABILITY_SLACK))
         found = f"probabilities outside [0, 1] (from {low:.6g} to {high:.6g})"
         if low >= 0 and 2 < high <= 100:
             remedy += " Divide percentages by 100."

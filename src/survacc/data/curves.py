@@ -117,7 +117,7 @@ class CurveValues(ABC):
     def ratio(self, later: Floats, earlier: Floats) -> Floats:
         """S(later) / S(earlier), and 0 where both are 0."""
         # Curves from single-precision networks wobble where they are flat.
-        if rising := np.count_nonzero(later > earlier + checks.ROUND_OFF):
+        if rising := np.count_nonzero(later > earlier + checks.PROBABILITY_SLACK):
             remedy = (
                 "If it is a survival curve that rises slightly, keep each row's running minimum, "
                 "as with `np.minimum.accumulate(values, axis=1)`. Pass a survival curve as "

@@ -72,7 +72,7 @@ class FunctionLearner:
         risks = risks.reshape(shape).T
         if self.windows.horizons is None:
             return risks
-        if (np.abs(risks - 0.5) > 0.5 + checks.ROUND_OFF).any():
+        if (np.abs(risks - 0.5) > 0.5 + checks.PROBABILITY_SLACK).any():
             span = f"from {np.nanmin(risks):.6g} to {np.nanmax(risks):.6g}"
             raise self._error(f"values {span}, which are not probabilities")
         return 1 - risks.clip(0, 1) if self.windows.as_survival else risks.clip(0, 1)

@@ -6,7 +6,7 @@ import polars as pl
 
 from survacc.api.driver import score
 from survacc.api.glossary import documented
-from survacc.data.checks import ROUND_OFF
+from survacc.data.checks import PROBABILITY_SLACK
 from survacc.data.columns import Column, column
 from survacc.data.curves import marked
 from survacc.data.times import GivenTimes, Time
@@ -84,7 +84,7 @@ def recalibrate(
 
     chance = _in_window(prediction, survival is not None, start, length).cast(pl.Float64)
     chance = (
-        pl.when(chance.is_between(-ROUND_OFF, 1 + ROUND_OFF))
+        pl.when(chance.is_between(-PROBABILITY_SLACK, 1 + PROBABILITY_SLACK))
         .then(chance.clip(0, 1))
         .otherwise(chance)
     )
