@@ -1,6 +1,7 @@
 """How a window's rows are weighted for those who are censored inside it."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -57,11 +58,20 @@ class KaplanMeierCensoring(Censoring):
         return Curves(cohort.once.inverse_censoring, NO_BANDS, np.zeros(cohort.repeats, np.int64))
 
     def weighting(self, cohort: Cohort, stops: Ints) -> Weighting:
-        def add(derivative: Floats) -> None:
-            rows = cohort.status, cohort.weight, self.bands(cohort), derivative, 1.0, NO_FLOATS
-            add_influence(cohort.bounds, stops, *rows, derivative)
+        curves = self.curves(cohort)
+        band = cache(lambda: curves.by_row(curves.band) if len(curves.band) else NO_BANDS)
+        return Weighting.of_curves(
+            cohort,
+            stops,
+            curves,
+            lambda derivative: add_censoring(cohort, stops, band(), derivative),
+        )
 
-        return Weighting.of_curves(cohort, stops, self.curves(cohort), add)
+
+def add_censoring(cohort: Cohort, stops: Ints, band: Ints, derivative: Floats) -> None:
+    """To derivatives by log mass, add what each row does to its band's curve."""
+    rows = cohort.status, cohort.weight, band, derivative, 1.0, NO_FLOATS
+    add_influence(cohort.bounds, stops, *rows, derivative)
 
 
 @dataclass(eq=False)

@@ -39,7 +39,7 @@ class NetBenefit(Metric):
     def estimate(self, window: Window, scores: Scores, influence: bool) -> list[Estimate]:
         cohort, thresholds = window.cohort, self._thresholds
         ascending, position = np.unique(thresholds, return_inverse=True)
-        treated = Treated(window, scores, ascending)
+        treated = Treated.of(window, scores, ascending)
         value, std_error = treated.curve(influence)
         value = value[:, position].ravel()
         group = np.arange(cohort.n_groups).repeat(len(thresholds))

@@ -1,12 +1,15 @@
 """Net benefit and its uncertainty at some thresholds, from those who are treated at each."""
 
-from functools import cache
-from typing import Any, TypeAlias
+from functools import cache, partial
+from typing import TypeAlias, cast
 
 import numpy as np
 
 from survacc.data.censoring.bands import Bands
+from survacc.data.censoring.weights import add_censoring
+from survacc.data.cohort import Cohort
 from survacc.data.scores import Scores
+from survacc.data.weighting import AddCensoring
 from survacc.data.window import Window
 from survacc.metrics.net_benefit.sweeps import count_exceeded, curve, influence_on
 from survacc.numerics.arrays import NO_FLOATS, Bools, Floats, Ints
@@ -27,24 +30,34 @@ class Treated:
     Under one censoring curve it is their own Kaplan-Meier risk, and otherwise their share of cases.
     """
 
-    def __init__(self, window: Window, scores: Scores, thresholds: Floats) -> None:
-        cohort, censoring = window.cohort, window.censoring
-        self.odds, reach = thresholds / (1 - thresholds), np.empty(len(cohort), np.int32)
-        edges, risk = scores.edges(thresholds), read_only(scores.risk)
-        cells = 16 << len(edges).bit_length()
-        at_least = edges.searchsorted(np.arange(cells + 1) / cells)
-        in_slices(lambda k: count_exceeded(edges, at_least, risk[k], reach[k]), len(risk))
+    def __init__(
+        self, cohort: Cohort, rows: _Rows, odds: Floats, add_censoring: AddCensoring | None
+    ) -> None:
+        self._cohort, self._rows, self.odds = cohort, rows, odds
+        self._add_censoring = add_censoring
+        self._least = int(rows[1].min(initial=len(odds)))
+        self._most = int(rows[1].max(initial=0))
+        self._of_overall_risk = cache(lambda: self._by_row(None, rows, 0, 0.0))
+        # If only some groups have bands: those groups, their rows' positions, and they alone.
+        self._banded: tuple[Bools, Ints, Treated] | None = None
+
+    @classmethod
+    def of(cls, window: Window, scores: Scores, thresholds: Floats) -> "Treated":
+        cohort, censoring, odds = window.cohort, window.censoring, thresholds / (1 - thresholds)
         # One type of array, so one compilation.
-        weight = mass = np.array(cohort.weight)
-        self._cohort, self._is_weighted, self._add_censoring = cohort, np.ones(1), None
-        if isinstance(censoring, Bands):
-            self._is_weighted = cohort.per_row(censoring.is_banded(cohort))
-        if isinstance(censoring, Bands) or not window.has_kaplan_meier:
-            mass = np.where(self._is_weighted, window.weighting.mass, weight)
-            self._add_censoring = window.weighting.add_censoring
-        self._rows = cohort.bounds, reach, weight, mass, window.is_case, window.is_lost
-        self._least, self._most = int(reach.min(initial=len(edges))), int(reach.max(initial=0))
-        self._of_overall_risk = cache(lambda: self._by_row(None, self._rows, 0, 0.0))
+        weight, reach = np.array(cohort.weight), _reach(scores, thresholds)
+        rows = cohort.bounds, reach, weight, weight, window.is_case, window.is_lost
+        if window.has_kaplan_meier and not isinstance(censoring, Bands):
+            return cls(cohort, rows, odds, None)
+        weighted = (*rows[:3], window.weighting.mass, *rows[4:])
+        if not isinstance(censoring, Bands) or (is_banded := censoring.is_banded(cohort)).all():
+            return cls(cohort, weighted, odds, window.weighting.add_censoring)
+        # Bands need a sweep for each threshold, which the other groups are spared.
+        treated, kept = cls(cohort, rows, odds, None), np.flatnonzero(cohort.per_row(is_banded))
+        own, stops = cohort.take(kept), kept.searchsorted(window.stops)
+        add = partial(add_censoring, own, stops, censoring.bands(cohort).take(kept))
+        treated._banded = is_banded, kept, cls(own, _take(weighted, kept), odds, add)
+        return treated
 
     def curve(self, influence: bool) -> tuple[Floats, Floats]:
         """By group and threshold, net benefit and its standard error."""
@@ -64,6 +77,10 @@ class Treated:
             for errors in task_map(self._std_errors, starts, rows=len(cohort)):
                 for j, error in errors:
                     std_error[:, j] = error
+        if self._banded is not None:
+            is_banded, _, banded = self._banded
+            for mine, theirs in zip((value, std_error), banded.curve(influence), strict=True):
+                mine[is_banded] = theirs[is_banded]
         return value, std_error
 
     def influence(self, j: int) -> Floats:
@@ -71,14 +88,18 @@ class Treated:
             return np.zeros(len(self._cohort))
         odds = float(self.odds[j])
         if j < self._least:
-            return (1 + odds) * self._of_overall_risk()
-        return self._by_row(None, self._rows, j, odds)
+            influence = (1 + odds) * self._of_overall_risk()
+        else:
+            influence = self._by_row(None, self._rows, j, odds)
+        if self._banded is not None:
+            _, kept, banded = self._banded
+            influence[kept] = banded.influence(j)
+        return influence
 
     def _std_errors(self, first: int) -> list[tuple[int, Floats]]:
         """At a few thresholds from `first` on, which involve only those who are treated there."""
-        cohort, bounds = self._cohort, self._rows[0]
-        kept = np.flatnonzero(self._rows[1] > first)
-        rows: Any = kept.searchsorted(bounds), *(values.take(kept) for values in self._rows[1:])
+        cohort, kept = self._cohort, np.flatnonzero(self._rows[1] > first)
+        rows = _take(self._rows, kept)
         odds = list(enumerate(self.odds[first : self._most][:_THRESHOLDS_PER_SUBSET], first))
         if self._add_censoring is not None:
             return [(j, cohort.std_error(self._by_row(kept, rows, j, x))) for j, x in odds]
@@ -106,10 +127,7 @@ class Treated:
         if kept is not None:
             influence = sums_by(kept, influence, len(cohort))
         if self._add_censoring is not None:
-            of_plain_groups = 0 if self._is_weighted.all() else influence * (1 - self._is_weighted)
-            influence -= of_plain_groups
             self._add_censoring(influence)
-            influence += of_plain_groups
         if kept is None:
             influence += by_share
         else:
@@ -121,3 +139,16 @@ class Treated:
         found = np.empty(len(rows[1])), np.empty(len(rows[1])), np.empty(self._cohort.n_groups)
         influence_on(*rows, self._cohort.total_weight, j, odds, *found)
         return found
+
+
+def _reach(scores: Scores, thresholds: Floats) -> Ints:
+    """At how many of the thresholds each row is treated."""
+    edges, risk = scores.edges(thresholds), read_only(scores.risk)
+    cells, reach = 16 << len(edges).bit_length(), np.empty(len(risk), np.int32)
+    at_least = edges.searchsorted(np.arange(cells + 1) / cells)
+    in_slices(lambda k: count_exceeded(edges, at_least, risk[k], reach[k]), len(risk))
+    return reach
+
+
+def _take(rows: _Rows, kept: Ints) -> _Rows:
+    return cast(_Rows, (kept.searchsorted(rows[0]), *(values.take(kept) for values in rows[1:])))
