@@ -86,7 +86,6 @@ def test_an_error_counts_the_users_rows():
 def test_curves_that_read_one_row_at_a_time():
     curves = {
         "model": POINTS.survacc.cox("bs(p, 3)", strata="site").survival,
-        "formula": lambda time: (-time / 10 * pl.col("p")).exp(),
         "grid": survacc.curve([1 - pl.col("p")], times=[10]),
     }
     found, expected = both_ways(lambda: POINTS.survacc.evaluate(survival=curves, horizon=[5, 10]))

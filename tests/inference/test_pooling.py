@@ -210,7 +210,7 @@ def test_with_few_cases_or_clusters_the_p_value_agrees_with_the_interval():
         found = pl.concat(result.with_columns(m=k) for k in range(3)).survacc.pool(over="m")
         assert found["p_value"].to_list() == pytest.approx(result["p_value"].to_list())
         error = result["difference_std_error" if name == "difference" else "std_error"]
-        assert (found["p_value"] > 1.1 * 2 * norm.sf((result[name] / error).abs())).all()
+        assert (found["p_value"].to_numpy() > 1.1 * 2 * norm.sf((result[name] / error).abs())).all()
 
 
 def test_coefficients_follow_rubin_alone_when_little_is_missing():

@@ -11,9 +11,9 @@ from survacc.data.columns import listed
 from survacc.data.curves import (
     CurveReader,
     CurveValues,
+    OwnCurve,
     evaluate,
     is_marked,
-    is_row_wise,
     select_curve,
     select_inputs,
 )
@@ -43,18 +43,11 @@ class PredictionArgument:
     source: _Source
     after_censoring: _Source | None
     has_event_free: bool = False  # as an incidence from a model of every cause has
-    given: Predicted | None = None
+    is_row_wise: bool = False  # whether a row's selected values are all that it depends on
 
     @property
     def is_curve(self) -> bool:
         return callable(self.source)
-
-    @property
-    def is_row_wise(self) -> bool:
-        """Whether a row's selected values are all that its prediction depends on."""
-        if self.after_censoring is not None or isinstance(self.source, _Postponed):
-            return False
-        return not callable(self.given) or is_row_wise(self.given)
 
     def read(self, frame: pl.DataFrame, cohort: Cohort, column: ColumnValues | None) -> Prediction:
         """`column` is the source, if that has been read already."""
@@ -128,8 +121,10 @@ def select_predictions(
             weights = select(other, "survival_after_censoring", "survival_after_censoring")
         source = select(item, argument, name)
         is_whole = getattr(item, "has_event_free", False)
+        # A user's function may read other rows, and polars 2.0's `is_row_separable` misses that.
+        row_wise = weights is None and (isinstance(source, Field) or isinstance(item, OwnCurve))
         predictions.append(
-            PredictionArgument(name, argument == "survival", source, weights, is_whole, item)
+            PredictionArgument(name, argument == "survival", source, weights, is_whole, row_wise)
         )
     return predictions
 

@@ -161,14 +161,6 @@ def select_curve(selection: Selection, curve: Curve, argument: str, name: str) -
     return lambda frame: ExpressionValues(label, curve, varying, inputs, frame)
 
 
-def is_row_wise(curve: Curve) -> bool:
-    """Whether it is known that the curve's value for a row reads no other row."""
-    try:
-        return isinstance(curve, OwnCurve) or curve(pl.col(_TIME)).meta.is_row_separable()
-    except pl.exceptions.PolarsError:  # of some expressions it cannot tell without their types
-        return False
-
-
 def select_inputs(selection: Selection, expression: pl.Expr, argument: str) -> list[Field]:
     """Select the columns that an expression reads, to evaluate it later."""
     names = [name for name in selection.inputs_of(expression, argument) if name != _TIME]
