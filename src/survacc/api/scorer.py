@@ -51,22 +51,25 @@ class Scorer:
         return self._sign * float(estimate.value[0])
 
     def _predictions(self, model: Any, X: Any) -> tuple[dict[str, Any], Grid | None]:
-        # A search does not pass on its best model's curves, so go to that model itself.
-        while hasattr(model, "steps") or hasattr(model, "best_estimator_"):
-            if hasattr(model, "steps"):
-                X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
-            else:
-                model = model.best_estimator_
+        last = model
+        while hasattr(last, "steps") or hasattr(last, "best_estimator_"):
+            last = last.steps[-1][1] if hasattr(last, "steps") else last.best_estimator_
         # scikit-survival marks the models that predict times.
-        gives_times = not getattr(model, "_predict_risk_score", True)
+        gives_times = not getattr(last, "_predict_risk_score", True)
         if self._reads == "times" and gives_times:
             return {"predicted": model.predict(X)}, None
         if not (self._needs_curve or self._reads == "times"):
             return {"risk": model.predict(X) * (-1 if gives_times else 1)}, None
-        if not hasattr(model, "predict_survival_function"):
+        if not hasattr(last, "predict_survival_function"):
             raise InputError(
-                f"`{self._verb.__name__}` needs curves here, and {type(model).__name__} has no "
+                f"`{self._verb.__name__}` needs curves here, and {type(last).__name__} has no "
                 "`predict_survival_function`. Score its ranking, with 'auc' or 'concordance'."
             )
+        # A search does not pass on its best model's curves, nor does a pipeline that ends in one.
+        while not hasattr(model, "predict_survival_function"):
+            if hasattr(model, "steps"):
+                X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
+            else:
+                model = model.best_estimator_
         curves = model.predict_survival_function(X, return_array=True)
-        return {"survival": curves}, Grid.of(model.unique_times_, "step", False)
+        return {"survival": curves}, Grid.of(last.unique_times_, "step", False)
