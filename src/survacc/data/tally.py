@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from survacc.data.selection import Field
-from survacc.numerics.arrays import Floats, Ints
+from survacc.numerics.arrays import Ints
 from survacc.numerics.compiled import kernel, read_only, span
 from survacc.numerics.hashing import numbered, scrambled
+from survacc.numerics.sums import counts, examples
 from survacc.numerics.threads import in_slices
 
 COUNT = Field("count", "count", "count")
@@ -40,14 +41,14 @@ def tallied(frame: pl.DataFrame) -> tuple[Ints, pl.DataFrame] | None:
     in_slices(lambda k: [_mix(bits[k], keys[k]) for bits in columns], len(keys))
     if not (found := numbered(keys, min(len(keys) // _ROWS_PER_CELL, _MOST_CELLS), np.int32)):
         return None
-    cell, rows, count = found[0], np.empty(len(found[1]), np.uint32), np.zeros(len(found[1]))
-    _count(cell, rows, count)
-    cells = frame[pl.Series(rows)]
+    cell, n_cells = found[0], len(found[1])
+    rows = examples(cell, n_cells)
+    cells = frame[pl.Series(rows.view(np.uint32))]
     pairs: list[Any] = list(zip(columns, map(_bits, cells), strict=True))
     # Different rows may share a hash.
     if not all(in_slices(lambda k: all(_agree(x[k], cell[k], y) for x, y in pairs), len(cell))):
         return None
-    return rows.view(np.int32), cells.hstack([pl.Series(COUNT.key, count)])
+    return rows, cells.hstack([pl.Series(COUNT.key, counts(cell, n_cells).astype(np.float64))])
 
 
 def _bits(series: pl.Series) -> Ints | None:
@@ -72,10 +73,3 @@ def _agree(bits: Ints, cell: Ints, of_cell: Ints) -> bool:
     for i in span(0, len(bits)):
         differences |= np.uint64(bits[i] ^ of_cell[np.uint32(cell[i])])
     return bool(differences == 0)
-
-
-@kernel
-def _count(cell: Ints, rows: Ints, count: Floats) -> None:
-    for i in span(0, len(cell)):
-        rows[np.uint32(cell[i])] = i
-        count[np.uint32(cell[i])] += 1

@@ -38,7 +38,7 @@ class Curves(NamedTuple):
 
     def by_row(self, values: np.ndarray) -> np.ndarray:
         """`inverse` or `band`, for each row of the window's cohort."""
-        if len(self.layout) == self.layout[-1] + 1:
+        if not len(values) or len(self.layout) == self.layout[-1] + 1:
             return values
         return values.reshape(self.layout[-1] + 1, -1)[self.layout].ravel()
 

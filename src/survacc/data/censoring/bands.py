@@ -177,8 +177,10 @@ class Bands(KaplanMeierCensoring):
 
     def take(self, positions: Ints, resample: Window) -> "Bands":
         once = resample.cohort.once
-        kept, stops = positions[: len(once)], _stops(resample)
-        halvings = {p: x.resampled(kept, once, stops.max(axis=0)) for p, x in self.halvings.items()}
+        # Without an end no bands merge, so nothing needs measuring.
+        stops = _stops(resample) if resample.has_end else np.full((1, len(once.bounds) - 1), -1)
+        kept, reach = positions[: len(once)], stops.max(axis=0)
+        halvings = {p: x.resampled(kept, once, reach) for p, x in self.halvings.items()}
         depths = self.depths.copy()
         if resample.has_end:
             for p, halving in halvings.items():

@@ -59,7 +59,7 @@ class KaplanMeierCensoring(Censoring):
 
     def weighting(self, cohort: Cohort, stops: Ints) -> Weighting:
         curves = self.curves(cohort)
-        band = cache(lambda: curves.by_row(curves.band) if len(curves.band) else NO_BANDS)
+        band = cache(lambda: curves.by_row(curves.band))
         return Weighting.of_curves(
             cohort,
             stops,
