@@ -78,15 +78,17 @@ def _table(
         folds = groups.split(Groups.of([field.read(frame) for field in query.outcome.strata]))
         of_strata = of_strata if folds.count > groups.count else ()
     table = Table(query.metric, query.names, inference.confidence is not None, of_strata)
-    for found in zip(*(each.samples(frame, groups, landmarks) for each in queries), strict=True):
-        samples, remarks = zip(*found, strict=True)
-        parts = [assess(x.metric, own, inference) for x, own in zip(queries, samples, strict=True)]
-        for first, *others in zip(*parts, strict=True):
-            for other in others:
-                for estimates, more in zip(first.estimates, other.estimates, strict=True):
-                    estimates += more
-            table.add(first, [*remarks[0], *blank])
-    return table.lay_out(types, outer, samples[0].cohort.axis)
+    others = [each.samples(frame, groups, landmarks) for each in queries[1:]]
+    for sample, remarks in query.samples(frame, groups, landmarks):
+        blocks = assess(query.metric, sample, inference)
+        for other, samples in zip(queries[1:], others, strict=True):
+            more = assess(other.metric, next(samples)[0], inference)
+            for block, rest in zip(blocks, more, strict=True):
+                for estimates, added in zip(block.estimates, rest.estimates, strict=True):
+                    estimates += added
+        for block in blocks:
+            table.add(block, [*remarks, *blank])
+    return table.lay_out(types, outer, sample.cohort.axis)
 
 
 class EachGroup(WayIn):

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from survacc.data.columns import Columns, Frame, frame_of
-from survacc.data.groups import Groups
+from survacc.data.groups import ONE_GROUP, Groups
 from survacc.data.notes import Note
 from survacc.data.outcome import Outcome
 from survacc.data.selection import Field, Selection, blank_rows
@@ -25,9 +25,8 @@ class By:
 
     def __init__(self, selection: Selection, by: Columns | None, taken: Collection[str]) -> None:
         self.fields: Sequence[Field] = selection.add_all(by, "by")
-        names = [field.name for field in self.fields]
-        for name in names:
-            if name in taken or names.count(name) > 1:
+        for field in self.fields:
+            if (name := field.name) in taken or sum(x.name == name for x in self.fields) > 1:
                 other = "a column of the result" if name in taken else "another of them"
                 raise InputError(
                     f"The `by` column {name!r} has the same name as {other}. "
@@ -42,7 +41,7 @@ class By:
         return keys | {name: axis.dtype if each is TIME else each for name, each in types.items()}
 
     def read(self, frame: pl.DataFrame) -> Groups:
-        return Groups.of([field.read(frame) for field in self.fields])
+        return Groups.of([field.read(frame) for field in self.fields]) if self.fields else ONE_GROUP
 
     def keys(self, frame: pl.DataFrame, groups: Groups, shown: Ints) -> list[pl.Series]:
         """The key columns of a result whose rows belong to the groups `shown`."""

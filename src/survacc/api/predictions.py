@@ -51,7 +51,8 @@ class PredictionArgument:
 
     def read(self, frame: pl.DataFrame, cohort: Cohort, column: ColumnValues | None) -> Prediction:
         """`column` is the source, if that has been read already."""
-        weights = self.after_censoring and _read(self.after_censoring, frame, cohort)
+        after = self.after_censoring
+        weights = None if after is None else _read(after, frame, cohort)
         return Prediction(self.is_survival, column or _read(self.source, frame, cohort), weights)
 
 
@@ -68,35 +69,38 @@ def _read(source: _Source, frame: pl.DataFrame, cohort: Cohort) -> ColumnValues 
 def chosen_argument(given: Mapping[str, Any], metric: Metric) -> str:
     """Which of the keywords holds the predictions."""
     other = "predicted" if metric.reads == "times" else "risk"
-    chosen = [name for name in ("risk", "survival", "predicted") if given.get(name) is not None]
-    if chosen != [other] and chosen != ["survival"]:
+    is_survival = given.get("survival") is not None
+    foreign = given.get("risk" if other == "predicted" else "predicted")
+    if foreign is not None or is_survival == (given.get(other) is not None):
         meaning = "higher means a sooner event" if other == "risk" else "the time of the event"
         raise InputError(
             f"Give exactly one of `{other}=` ({meaning}) and `survival=` (the probability of "
             "staying event-free, or a survival curve)."
         )
-    return chosen[0]
+    return "survival" if is_survival else other
 
 
 def select_predictions(
     selection: Selection, given: Arguments, metric: Metric
 ) -> list[PredictionArgument]:
     argument = chosen_argument(vars(given), metric)
-    named = list(_named(selection, getattr(given, argument), argument))
-    names = [name for name, _ in named]
-    if not names:
+    named: dict[str, Predicted] = {}
+    for name, item in _named(selection, getattr(given, argument), argument):
+        if name in named:
+            raise InputError(
+                f"Duplicate prediction name {name!r} in `{argument}`. Name each one, with "
+                "`.alias(...)` or as a dict of names to predictions."
+            )
+        named[name] = item
+    if not named:
         raise InputError(f"`{argument}` is empty. Pass at least one prediction.")
-    if len(set(names)) < len(names):
-        raise InputError(
-            f"Duplicate prediction name {max(names, key=names.count)!r} in `{argument}`. Name each "
-            "one, with `.alias(...)` or as a dict of names to predictions."
-        )
     after = given.survival_after_censoring
     if after is None or not isinstance(after, Mapping):
-        after = {} if after is None else dict.fromkeys(names, after)
-    if unknown := [name for name in after if name not in names]:
+        after = {} if after is None else dict.fromkeys(named, after)
+    elif unknown := [name for name in after if name not in named]:
         raise InputError(
-            f"`survival_after_censoring` names {unknown[0]!r}, but the predictions are {names}."
+            f"`survival_after_censoring` names {unknown[0]!r}, but the predictions are "
+            f"{list(named)}."
         )
 
     def select(item: Predicted, argument: str, name: str) -> _Source:
@@ -115,7 +119,7 @@ def select_predictions(
         return _Postponed(item, select_inputs(selection, item, argument), label)
 
     predictions = []
-    for name, item in named:
+    for name, item in named.items():
         other, weights = after.get(name), None
         if other is not None and not (other is item and callable(other)):
             weights = select(other, "survival_after_censoring", "survival_after_censoring")

@@ -43,20 +43,18 @@ class Query:
         self.timing = Timing.select(selection, given.landmark, given.horizon)
         self._predictions = select_predictions(selection, given, metric) if has_predictions else []
         self.names = [prediction.name for prediction in self._predictions]
-        if taken := [name for name in self.names if name in metric.fixed_risks]:
+        if taken := metric.fixed_risks.keys() & self.names:
             raise InputError(
-                f"`{metric.verb}` adds a prediction named {taken[0]!r} of its own. Rename yours, "
+                f"`{metric.verb}` adds a prediction named {min(taken)!r} of its own. Rename yours, "
                 "with `.alias(...)` or as a dict of names to predictions."
             )
         self.names += metric.fixed_risks
         self._censoring = select_censoring(selection, given.censoring)
         has_weights = metric.uses_censoring and not metric.model_weights
         self.tests_censoring = given.censoring is None and has_weights
-        self._stacking = [
-            selection.add(name, name)
-            for name in ("landmark", "horizon")
-            if name in selection.names and given.entry is None
-        ]
+        self._stacking: list[Field] = []
+        for name in ("landmark", "horizon") if given.entry is None else ():
+            self._stacking += [selection.add(name, name)] if name in selection.names else ()
         check_design(metric, given, self.timing)
         for prediction in self._predictions:
             check_prediction(metric, given, self.timing, prediction)
@@ -87,15 +85,13 @@ class Query:
         windows = groups.count * len(self.names) * (1 if metric.integrated else timing.count)
         remedy = "Ask for fewer points, horizons or groups."
         check_result_height(windows * metric.n_points, remedy, MAX_POINTS)
-        axis = timing.axis(outcome, frame).meeting(metric.at, outcome.time.label)
+        axis = timing.axis(outcome, frame, metric.at)
         if metric.pools_strata:
             outcome = replace(outcome, strata=())
         whole = outcome.ahead_of_landmarks if timing.has_landmark else outcome
-        cohort, *columns = in_parallel(
-            partial(whole.read, frame, groups, axis),
-            *(partial(self._column, frame, groups, each) for each in self._predictions),
-            rows=frame.height if metric.needs_ranks else 0,
-        )
+        tasks = [partial(self._column, frame, groups, each) for each in self._predictions]
+        rows = frame.height if metric.needs_ranks else 0
+        cohort, *columns = in_parallel(partial(whole.read, frame, groups, axis), *tasks, rows=rows)
         timing.check_one_row_each(cohort, outcome.id)
         predictions = [
             each.read(frame, cohort, column)
@@ -129,7 +125,7 @@ class Query:
     ) -> list[Note]:
         timing, given = self.timing, self._given
         for each in predictions:
-            if isinstance(curve := each.source, ExpressionValues) and not each.is_survival:
+            if type(curve := each.source) is ExpressionValues and not each.is_survival:
                 suspicions.check_starts_as_risk(curve, cohort, timing.lengths.max())
         notes = (
             []

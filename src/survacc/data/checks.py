@@ -43,7 +43,7 @@ def check_whole(
 ) -> int:
     """A whole number within these limits."""
     number = (
-        given.item() if isinstance(given, np.generic | np.ndarray) and not given.ndim else given
+        given.item() if isinstance(given, (np.generic, np.ndarray)) and not given.ndim else given
     )
     if type(number) is int and least <= number <= most:
         return number
@@ -72,7 +72,7 @@ def as_floats(series: pl.Series, label: str) -> Floats:
     """A numeric or Boolean column as floats, with NaN for null. The values are not checked."""
     dtype = series.dtype
     if type(dtype) is pl.Float64:
-        if len(series) > _LARGE and series.n_chunks() > 1:
+        if series.n_chunks() > 1 and len(series) > _LARGE:
             # Unlike polars, numpy gives a copy's memory back as soon as it is freed.
             return np.concatenate([chunk.to_numpy() for chunk in series.get_chunks()])
         return series.to_numpy()
@@ -125,7 +125,7 @@ def read_numbers(series: pl.Series, label: str) -> Floats:
 def as_times(series: pl.Series, label: str) -> Floats:
     """A time column as floats, a Duration in seconds. The values are not checked."""
     dtype = series.dtype
-    if isinstance(dtype, pl.Duration):
+    if type(dtype) is pl.Duration:
         return as_floats(series.to_physical(), label) / TICKS_PER_SECOND[dtype.time_unit]
     if type(dtype) is pl.Boolean:
         raise InputError(f"{label} is Boolean, where times are needed. Pass the time column.")
@@ -204,8 +204,10 @@ def read_flags(series: pl.Series, label: str, remedy: str) -> Bools:
 
 
 def check_cause(cause: object) -> None:
+    if cause is None:
+        return
     is_number = isinstance(cause, Integral) and 1 <= int(cause) < 2**53
-    if not (cause is None or is_number or (isinstance(cause, str) and cause != CENSORED_LABEL)):
+    if not (is_number or (isinstance(cause, str) and cause != CENSORED_LABEL)):
         raise InputError(
             f"`cause` must be the name or the positive whole number that `event` holds for it, got "
             f"{cause!r}. Label censoring {CENSORED_LABEL!r}, or code it as 0."

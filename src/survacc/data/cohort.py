@@ -10,7 +10,7 @@ from survacc.data.censoring.kaplan_meier import inverse_survival
 from survacc.data.entries import Entries
 from survacc.data.start_stop import run_ends
 from survacc.data.times import TimeAxis
-from survacc.numerics.arrays import CENSORED, CONTINUED, Bools, Floats, Ints
+from survacc.numerics.arrays import CENSORED, COMPETING, CONTINUED, Bools, Floats, Ints
 from survacc.numerics.caching import cached
 from survacc.numerics.sums import (
     examples,
@@ -23,6 +23,8 @@ from survacc.numerics.sums import (
     tiled,
     tiled_bounds,
 )
+
+_COMPETING = np.array(COMPETING, np.int8)
 
 
 @dataclass(eq=False)
@@ -47,24 +49,20 @@ class Cohort:
 
     repeats = 1
 
+    def __post_init__(self) -> None:
+        self.n_groups = len(self.group_bounds) - 1
+        self.has_strata = self.bounds is not self.group_bounds
+
     def __len__(self) -> int:
         return len(self.status)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _FIELDS}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cohort, tuple(getattr(self, name) for name in _FIELDS)
 
     @property
     def once(self) -> "Cohort":
         """The cohort that this one repeats, or else itself."""
         return self
-
-    @property
-    def n_groups(self) -> int:
-        return len(self.group_bounds) - 1
-
-    @property
-    def has_strata(self) -> bool:
-        return self.bounds is not self.group_bounds
 
     @property
     def is_start_stop(self) -> bool:
@@ -90,7 +88,7 @@ class Cohort:
         runs = self.sum(self.status != CONTINUED) if self.count is None else self.n
         return np.asarray(runs > self.n_subjects)
 
-    @cached
+    @property
     def compact_weight(self) -> np.ndarray:
         """`weight`, or without one a uint8 1 for each row, which the tree counts faster."""
         return self.weight if self.is_weighted else ones(len(self), np.uint8)
@@ -117,10 +115,14 @@ class Cohort:
         is_unbroken = np.count_nonzero(self.entry.time) == n_continued
         return bool(is_unbroken and (weight.take(self.subject) == self.weight).all())
 
-    @cached
+    @property
     def is_filled(self) -> bool:
         """Whether every group has rows."""
-        return len(self) > 0 if len(self.group_bounds) == 2 else bool(self.sizes.all())
+        return len(self.status) > 0 if self.n_groups == 1 else bool(self.sizes.all())
+
+    @property
+    def has_competing(self) -> bool:
+        return bool(np.count_nonzero(self.once.status == _COMPETING))
 
     @cached
     def n(self) -> Ints:
@@ -137,6 +139,8 @@ class Cohort:
     @cached
     def last_times(self) -> Floats:
         """Per stratum, the last time; -inf in an empty one."""
+        if self.is_filled and not self.has_strata:
+            return self.time[self.bounds[1:] - 1]
         last, filled = np.full(len(self.bounds) - 1, -np.inf), self.bounds[1:] > self.bounds[:-1]
         last[filled] = self.time[self.bounds[1:][filled] - 1]
         return last
@@ -144,10 +148,9 @@ class Cohort:
     @cached
     def known_until(self) -> Floats:
         """Per group, when follow-up ends: never, if survival has fallen to 0 by then."""
-        bounds, until = self.bounds, self.last_times
+        until = self.last_times.copy()
         if len(self):
-            is_extinct = (self.status[bounds[1:] - 1] < CENSORED) & (until > -np.inf)
-            until = np.where(is_extinct, np.inf, until)
+            until[(self.status[self.bounds[1:] - 1] < CENSORED) & (until > -np.inf)] = np.inf
         if not self.has_strata:
             return until
         # A stratum that has died out says nothing on how long the others were followed.
@@ -325,6 +328,7 @@ class _Repeated(Cohort):
 
     def __init__(self, once: Cohort, repeats: int) -> None:
         self._once, self.repeats, self.axis = once, repeats, once.axis
+        self.n_groups, self.has_strata = once.n_groups * repeats, once.has_strata
         self.bounds = self.group_bounds = tiled_bounds(once.group_bounds, repeats)
         if once.has_strata:
             self.bounds = tiled_bounds(once.bounds, repeats)

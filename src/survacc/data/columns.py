@@ -64,7 +64,7 @@ def listed(given: Any) -> list[Any]:
     """None, one thing or several, as a list."""
     if given is None:
         return []
-    return list(given) if isinstance(given, list | tuple) else [given]
+    return list(given) if isinstance(given, (list, tuple)) else [given]
 
 
 def quoted(values: Sequence[object], most: int = 20) -> str:

@@ -13,7 +13,7 @@ from survacc.data.times import ROUND_OFF, GivenTimes, Times
 from survacc.errors import InputError
 from survacc.numerics.arrays import Bools, Floats, Ints
 from survacc.numerics.compiled import inner, kernel, prefetch, read_only, span, upcoming
-from survacc.numerics.threads import MIN_ROWS, in_slices, slices, thread_map
+from survacc.numerics.threads import MIN_ROWS, in_ranges, in_slices, slices, thread_map
 
 Interpolation: TypeAlias = Literal["linear", "step"]
 
@@ -117,7 +117,7 @@ class GridValues(CurveValues):
 
         def read(times: slice) -> None:
             given = *self._flat(point[times], share[times]), point[times], share[times], rows
-            in_slices(lambda k: _read_shared(*given, k.start, k.stop, out[times]), len(rows))
+            in_ranges(_read_shared, len(rows), *given, out[times])
 
         # Long columns are read one at a time: each then stays in the cache, and none is copied.
         is_by_row = isinstance(self._table, np.ndarray) and self._table.flags.c_contiguous
@@ -151,6 +151,8 @@ class GridValues(CurveValues):
 
 @kernel
 def _read_shared(
+    low: int,
+    high: int,
     values: np.ndarray,
     stride: int,
     starts: Ints,
@@ -158,8 +160,6 @@ def _read_shared(
     point: Ints,
     share: Floats,
     rows: Ints,
-    low: int,
-    high: int,
     out: Floats,
 ) -> None:
     """out[h, i] = the curve of the frame's row `rows[i]` at time h, for i from `low` to `high`."""

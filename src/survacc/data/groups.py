@@ -62,6 +62,9 @@ class Groups:
         return examples(self.codes, self.count)
 
 
+ONE_GROUP = Groups()
+
+
 def _numbered(key: pl.Series, in_order: bool) -> Groups:
     if key.is_empty():
         return Groups(np.empty(0, np.int32), 0)

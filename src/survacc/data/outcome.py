@@ -11,7 +11,7 @@ from survacc.data import checks
 from survacc.data.cohort import Cohort
 from survacc.data.columns import Column, Columns
 from survacc.data.entries import Entries
-from survacc.data.groups import Groups
+from survacc.data.groups import ONE_GROUP, Groups
 from survacc.data.selection import Field, Selection, blank_rows
 from survacc.data.start_stop import mark_continued
 from survacc.data.ties import settle_ties
@@ -22,7 +22,6 @@ from survacc.numerics.sorting import sort
 from survacc.numerics.sums import ones, take
 from survacc.numerics.threads import in_parallel
 
-_ONE_GROUP = Groups()
 ID_HAS_NO_EFFECT = (
     "Here `id` only joins a subject's start-stop rows, as there is no standard error. Pass "
     "`entry=` as well, or leave `id` out."
@@ -110,7 +109,7 @@ class Outcome:
         return kept, weight.take(positive), None if count is None else count.take(positive)
 
     def read(
-        self, frame: pl.DataFrame, groups: Groups = _ONE_GROUP, wider: TimeAxis | None = None
+        self, frame: pl.DataFrame, groups: Groups = ONE_GROUP, wider: TimeAxis | None = None
     ) -> Cohort:
         """The cohort in a frame of selected columns. Rows that do not count are not checked.
 
@@ -210,7 +209,7 @@ class Outcome:
             checks.refuse_rows(self.id.label, found, overlaps, remedy)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class _KeptRows:
     """The frame's rows that count. None stands for all."""
 
@@ -218,7 +217,7 @@ class _KeptRows:
     kept: Ints | None
 
     def read(self, field: Field) -> pl.Series:
-        series = field.read(self.frame)
+        series = self.frame.get_column(field.key)
         return series if self.kept is None else series.gather(self.kept)
 
     def keys(self, field: Field) -> pl.Series:

@@ -35,8 +35,9 @@ class ColumnValues:
     @classmethod
     def of(cls, series: pl.Series, label: str) -> "ColumnValues":
         values, dtype, exact = checks.as_floats(series, label), series.dtype, None
-        largest = np.fmax.reduce(np.abs(values), initial=0) if dtype.is_integer() else 0
-        if dtype.is_decimal() or largest >= EXACT_FLOATS:
+        if type(dtype) is pl.Decimal or (
+            dtype.is_integer() and np.fmax.reduce(np.abs(values), initial=0) >= EXACT_FLOATS
+        ):
             exact = checks.as_floats(series.rank("dense"), label)
         return cls(label, values, _NARROW.get(type(dtype), np.float64), exact)
 

@@ -19,7 +19,7 @@ from survacc.data.scores import Scores
 from survacc.data.whole_curve import WholeCurve
 from survacc.data.window import Window
 from survacc.numerics.arrays import CASE, Floats
-from survacc.numerics.sorting import Ranker
+from survacc.numerics.sorting import Ranker, ascending
 from survacc.numerics.sums import take, tiled
 from survacc.numerics.threads import in_parallel, slices, task_map
 
@@ -62,9 +62,8 @@ class Sample:
 
     def allow_for_dependence(self, count: int, is_summed: bool) -> None:
         """Use bands wherever censoring depends on one of the first `count` predictions."""
-        if self.cohort.n.max(initial=0) >= 2 * FEWEST and self.cohort.starts_together:
-            is_sorted = len(self.horizons) == 1 or (self.horizons[1:] > self.horizons[:-1]).all()
-            horizons = self.horizons if is_sorted else np.unique(self.horizons)
+        if np.count_nonzero(self.cohort.n >= 2 * FEWEST) and self.cohort.starts_together:
+            horizons = ascending(self.horizons)
             predictions = [partial(self._for_bands, p) for p in range(count)]
             with np.errstate(all="ignore"):
                 chooser = BandChooser(
@@ -74,10 +73,10 @@ class Sample:
 
     def rounds(self, fewest: int = 1, start: int = 0) -> Iterator[tuple["Sample", list[slice]]]:
         """This sample made ready for some blocks of horizons, and those. Memory is one round's."""
-        count, rows = len(self.horizons), max(len(self.cohort), 1)
-        if count == 1:
+        if (count := len(self.horizons)) == 1:
             yield from [(self, [slice(0, 1)])][start:]
             return
+        rows = max(len(self.cohort), 1)
         # A column serves every horizon, so it is ranked once.
         columns = [each for each in self.predictions if isinstance(each.source, ColumnValues)]
         list(task_map(self._column_scores, columns, rows=rows))
@@ -126,11 +125,11 @@ class Sample:
             any_scale = self.any_scale and not prediction.is_survival
             window, values = self._at_end(window, curve, any_scale)
             scores = self._curve_scores(p, curve, values, window)
-        if isinstance(weights, CurveValues):
+        if isinstance(weights, ColumnValues):
+            window = self._with_column_weights(window, weights)
+        elif weights is not None:
             window, values = self._at_end(window, weights)
             window = self._with_curve_weights(window, weights, values, is_survival=True)
-        elif weights is not None:
-            window = self._with_column_weights(window, weights)
         return window, scores
 
     def whole_curve(self, p: int, ends_alike: bool = False) -> WholeCurve:
@@ -187,7 +186,7 @@ class Sample:
         column, is_survival = prediction.source, prediction.is_survival
         assert isinstance(column, ColumnValues)
         scores: Scores = self._once(
-            column, "scores", lambda: column.scores(self.cohort, self.reads, is_survival)
+            column, "scores", partial(column.scores, self.cohort, self.reads, is_survival)
         )
         return scores
 
@@ -251,7 +250,7 @@ class Sample:
         prediction, cohort = self.predictions[p], self.cohort
         if isinstance(prediction.source, ColumnValues):
             return self._column_scores(prediction)
-        horizons, is_open = sorted(set(self.horizons.tolist())), None
+        horizons, is_open = ascending(self.horizons), None
         found: np.ndarray = np.empty(0)
         for horizon in horizons[len(horizons) // 2 :: -1]:
             window, scores = self.scored(p, self._plain_window(np.array([horizon])))

@@ -95,4 +95,7 @@ class Scores:
 
     def repeated(self, repeats: int, bounds: Ints) -> "Scores":
         """The same scores for each of several windows."""
-        return self if repeats == 1 else replace(self, bounds=bounds, repeats=repeats)
+        if repeats == 1:
+            return self
+        own = self._values, self._ranks, self.precision, self.curve
+        return Scores(bounds, self.is_survival, *own, repeats)

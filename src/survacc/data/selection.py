@@ -1,17 +1,18 @@
 """The columns that a verb reads, and the plan that hands them to its computation."""
 
+import math
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any
 
-import numpy as np
 import polars as pl
 
 from survacc.data.columns import Column, Columns, Frame, column, frame_of, listed, quoted
 from survacc.errors import InputError
 from survacc.numerics.arrays import Bools
 from survacc.numerics.caching import cached
-from survacc.numerics.sums import has_nan
 from survacc.numerics.threads import polars_threads
 
 MAX_ROWS = 2**31 - 1
@@ -67,14 +68,15 @@ def unnested(packed: pl.Series) -> pl.DataFrame:
     return rows
 
 
-class Field(NamedTuple):
+@dataclass(frozen=True)
+class Field:
     """Where one of the user's columns is in the selected frame, and what to call it."""
 
     key: str
     name: str
     argument: str
 
-    @property
+    @cached
     def label(self) -> str:
         if self.name == self.argument:
             return f"Column {self.name!r}"
@@ -84,13 +86,13 @@ class Field(NamedTuple):
         return frame.get_column(self.key)
 
 
+_field = lru_cache(Field)
+
+
 def blank_rows(frame: pl.DataFrame, time: Field) -> Bools | None:
     """The rows that are null or NaN in all that the call reads. None if there is no such row."""
     series = time.read(frame)
-    if not (
-        series.has_nulls()
-        or (series.dtype.is_float() and has_nan(series.to_numpy().astype(np.float64, copy=False)))
-    ):
+    if not (series.has_nulls() or (series.dtype.is_float() and math.isnan(series.sum()))):
         return None
 
     def is_blank(key: str) -> pl.Expr:
@@ -150,7 +152,7 @@ class Selection:
         if isinstance(given, str):
             key = self._keys.setdefault(given, key)
             self._selected.setdefault(key, (given, argument, is_input))
-            return Field(key, given if name is None else name, argument)
+            return _field(key, given if name is None else name, argument)
         expression = column(given, argument)
         is_computed = self.source is not None and not expression.meta.is_column()
         key += _COMPUTED if is_computed or expression.meta.is_literal() else ""
@@ -171,6 +173,8 @@ class Selection:
 
     def add_all(self, given: Columns | None, argument: str) -> list[Field]:
         """Select a column, a selector or a list of them."""
+        if given is None:
+            return []
         return [
             self.add(expression, argument, name)
             for item in listed(given)
@@ -242,7 +246,8 @@ class Selection:
         try:
             if 0 < len(self._keys) == len(self._selected):
                 # A query would take a fifth of the time of a small job.
-                selected = frame_of([source.get_column(x).alias(k) for x, k in self._keys.items()])
+                selected = frame_of(map(source.get_column, self._keys))
+                selected.columns = list(self._selected)
             else:
                 selected = within_limit(source.select(self.expressions))
         except pl.exceptions.ColumnNotFoundError as error:

@@ -3,7 +3,9 @@
 import numpy as np
 
 from survacc.numerics.arrays import CASE, COMPETING, Floats, Ints
-from survacc.numerics.compiled import kernel, span
+from survacc.numerics.compiled import inner, kernel, span
+
+_STRETCH = 64
 
 
 @kernel
@@ -14,6 +16,13 @@ def settle_ties(
     for g in range(len(bounds) - 1):
         first, end = bounds[g], bounds[g + 1]
         while first < end:
+            if (
+                first % _STRETCH == 0
+                and first + _STRETCH < end
+                and _is_untied(time, first, tolerance)
+            ):
+                first += _STRETCH
+                continue
             # Measuring from the first of a run keeps densely packed times from chaining into one.
             reach = time[first] * (1 + tolerance)
             stop = first + 1
@@ -40,3 +49,12 @@ def settle_ties(
                 for position in range(first, stop):
                     status[np.uint64(position)] = (position >= cases) + (position >= events)
             first = stop
+
+
+@inner
+def _is_untied(time: Floats, first: int, tolerance: float) -> bool:
+    """Whether no row of a stretch ties with the next, which vector instructions find out."""
+    ties = 0
+    for i in span(first, first + _STRETCH):
+        ties += time[i + np.uint64(1)] <= time[i] * (1 + tolerance)
+    return ties == 0

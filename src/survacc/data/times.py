@@ -51,7 +51,7 @@ class TimeAxis(NamedTuple):
     def of(cls, dtype: pl.DataType) -> "TimeAxis":
         if type(dtype) is pl.Duration:
             return cls(_EXACT, "ns" if dtype.time_unit == "ns" else "us")
-        return cls(round_off(dtype))
+        return _OF_FLOATS.get(type(dtype), _OF_EXACT)
 
     @property
     def is_duration(self) -> bool:
@@ -107,6 +107,9 @@ class TimeAxis(NamedTuple):
         return TimeAxis(max(self.tolerance, other.tolerance), self.unit)
 
 
+_OF_FLOATS, _OF_EXACT = {kind: TimeAxis(x) for kind, x in _ROUND_OFF.items()}, TimeAxis(_EXACT)
+
+
 @dataclass(frozen=True, eq=False)
 class GivenTimes:
     """A time or a list of times that was passed as an argument."""
@@ -127,7 +130,7 @@ class GivenTimes:
                 f"`{argument}` must be a time or a list of times (all numbers, or all timedelta), "
                 f"got {given!r}. Durations may also be written as '90d', in {', '.join(_SECONDS)}."
             )
-        if not 0 <= values.min() <= values.max() < math.inf:
+        if not 0 <= values[values.argmin()] <= values[values.argmax()] < math.inf:
             raise InputError(f"`{argument}` must be finite and not negative, got {given!r}.")
         tolerance = _EXACT
         if unit is None and (decimals := _as_decimals(items, values)) is not None:
@@ -173,7 +176,7 @@ def time_expression(time: Column | Time) -> pl.Expr:
 def _items(given: Any) -> Any:
     """One value or many, as a list or an array. An array keeps its type, and so its precision."""
     if hasattr(given, "__array__"):
-        array = np.atleast_1d(np.asarray(given))
+        array = np.array(given, copy=None, ndmin=1)
         return array if array.ndim == 1 and array.dtype.kind in "fiu" else list(array)
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
@@ -191,7 +194,7 @@ def _floats(items: Any) -> Floats | None:
 
 
 def _is_narrow(items: Any) -> bool:
-    return any(isinstance(item, np.float32 | np.float16) for item in items[:1])
+    return len(items) > 0 and type(items[0]) in (np.float32, np.float16)
 
 
 def _as_decimals(items: Any, values: Floats) -> Floats | None:

@@ -1,7 +1,5 @@
 """The `landmark=` and `horizon=` arguments."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import polars as pl
 
@@ -13,54 +11,48 @@ from survacc.data.outcome import Outcome
 from survacc.data.selection import Field, Selection
 from survacc.data.times import GivenTimes, TimeAxis, Times, is_span, round_off
 from survacc.numerics.arrays import Floats, Ints
+from survacc.numerics.sorting import ascending
 
 _NO_END = np.array([np.inf])
 
 
-@dataclass(eq=False)
 class Timing:
     """Where windows start and how long they last. Stacked data give each row its own start."""
 
-    landmarks: GivenTimes | None
-    stacked: Field | None
-    horizons: GivenTimes | None
+    def __init__(
+        self, landmarks: GivenTimes | None, stacked: Field | None, horizons: GivenTimes | None
+    ) -> None:
+        self.landmarks, self.stacked, self.horizons = landmarks, stacked, horizons
+        self.has_landmark = landmarks is not None or stacked is not None
+        # Without horizons, the one window has no end.
+        self.lengths = _NO_END if horizons is None else horizons.values
+        # How many windows each row is scored in.
+        self.count = len(self.lengths) * (1 if landmarks is None else len(landmarks.values))
 
     @classmethod
     def select(
         cls, selection: Selection, landmark: Times | Column | None, horizon: Times | None
     ) -> "Timing":
         horizons = None if horizon is None else GivenTimes.parse(horizon, "horizon")
+        if landmark is None:
+            return cls(None, None, horizons)
         # A column's name comes first, and inside an expression no names are known.
         is_time = isinstance(landmark, str) and is_span(landmark) and selection.source is not None
         is_time = is_time and landmark not in selection.names
-        if isinstance(landmark, str | pl.Expr) and not is_time:
+        if isinstance(landmark, (str, pl.Expr)) and not is_time:
             return cls(None, selection.add(landmark, "landmark"), horizons)
-        landmarks = None if landmark is None else GivenTimes.parse(landmark, "landmark")
-        return cls(landmarks, None, horizons)
-
-    @property
-    def has_landmark(self) -> bool:
-        return self.landmarks is not None or self.stacked is not None
-
-    @property
-    def lengths(self) -> Floats:
-        """The horizons. With none, the one window has no end."""
-        return _NO_END if self.horizons is None else self.horizons.values
+        return cls(GivenTimes.parse(landmark, "landmark"), None, horizons)
 
     def nodes(self, whole_window: Floats) -> Floats:
         """The ascending horizons of an integral. One alone stands for these shares of it."""
-        distinct = np.unique(self.lengths)
+        distinct = ascending(self.lengths)
         return distinct if len(distinct) > 1 else distinct * whole_window
 
-    @property
-    def count(self) -> int:
-        """How many windows each row is scored in."""
-        return len(self.lengths) * (1 if self.landmarks is None else len(self.landmarks.values))
-
-    def axis(self, outcome: Outcome, frame: pl.DataFrame) -> TimeAxis:
+    def axis(self, outcome: Outcome, frame: pl.DataFrame, *others: GivenTimes | None) -> TimeAxis:
         """The axis on which follow-up meets these times. Their units must agree."""
-        label = outcome.time.label
-        axis = outcome.axis(frame).meeting(self.landmarks, label).meeting(self.horizons, label)
+        axis, label = outcome.axis(frame), outcome.time.label
+        for given in filter(None, (self.landmarks, self.horizons, *others)):
+            axis = axis.meeting(given, label)
         if self.stacked is not None:
             axis.meeting_column(self.stacked.read(frame).dtype, self.stacked.label, label)
         return axis

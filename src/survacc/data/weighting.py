@@ -1,7 +1,8 @@
 """How much each row counts as a case and as a control."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from survacc.numerics.caching import cached
 from survacc.numerics.compiled import inner, kernel, span
 from survacc.numerics.statistic import Statistic
 from survacc.numerics.sums import centre, dot, total_of
-from survacc.numerics.threads import in_slices
+from survacc.numerics.threads import in_ranges
 
 # What kernels make each row's weight from. In order:
 # - the strata's bounds, and their stops
@@ -29,12 +30,17 @@ AddCensoring: TypeAlias = Callable[[Floats], None]
 CHUNK = 512
 
 
-class Curves(NamedTuple):
+@dataclass(eq=False)
+class Curves:
     """Censoring curves in one or more layouts, each as long as one repeat of the cohort."""
 
     inverse: Floats  # 1 / G just before each row
     band: Ints  # each row's, or nothing
     layout: Ints  # for each repeat of the window's cohort, which of these it takes
+
+    @cached
+    def bands(self) -> Ints:
+        return self.by_row(self.band)
 
     def by_row(self, values: np.ndarray) -> np.ndarray:
         """`inverse` or `band`, for each row of the window's cohort."""
@@ -58,11 +64,9 @@ class Weighting:
         cls, cohort: Cohort, stops: Ints, curves: Curves, add_censoring: AddCensoring
     ) -> "Weighting":
         """Those of a band who outlast the window share their G."""
-        inverse, band, layout = curves
-        shifts = (layout - np.arange(len(layout))) * len(cohort.once)
-        shifts = shifts.repeat(len(stops) // len(layout))
+        inverse, band, shifts = curves.inverse, curves.band, np.empty_like(stops)
         at_stop = np.zeros((len(stops), MAX_BANDS if len(band) else 1))
-        inverse_at_stops(cohort.bounds, stops, shifts, band, inverse, at_stop)
+        inverse_at_stops(cohort.bounds, stops, curves.layout, band, inverse, shifts, at_stop)
         own = shifts, inverse, band, at_stop, NO_FLOATS
         return cls(cohort, (cohort.bounds, stops, *_outcome(cohort), *own), add_censoring)
 
@@ -132,7 +136,7 @@ class Weighting:
     @cached
     def _rows(self) -> tuple[Floats, Floats]:
         mass, share = np.empty(len(self.cohort)), np.empty(len(self.cohort))
-        in_slices(lambda k: _fill_all(self.masses, k.start, k.stop, mass, share), len(mass))
+        in_ranges(_fill_all, len(mass), self.masses, mass, share)
         return mass, share
 
 
@@ -186,7 +190,7 @@ def fill(masses: Masses, g: int, start: int, stop: int, mass: Floats, share: Flo
 
 
 @kernel
-def _fill_all(masses: Masses, low: int, high: int, mass: Floats, share: Floats) -> None:
+def _fill_all(low: int, high: int, masses: Masses, mass: Floats, share: Floats) -> None:
     bounds = masses[0]
     for g in range(len(bounds) - 1):
         start, stop = max(bounds[g], low), min(bounds[g + 1], high)

@@ -31,13 +31,13 @@ class Window:
     undefined: tuple[Note, ...] = ()  # whatever the metric, as where a curve stops short
     remarks: tuple[Note, ...] = ()
 
-    @cached
+    @property
     def end(self) -> Floats:
         return self.horizon if self.landmark is None else self.landmark + self.horizon
 
-    @cached
+    @property
     def has_end(self) -> bool:
-        return bool(self.horizon.item(0) < np.inf)
+        return self.horizon.item(0) < np.inf
 
     @property
     def has_kaplan_meier(self) -> bool:

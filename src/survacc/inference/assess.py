@@ -52,6 +52,8 @@ class Block(NamedTuple):
     n_events: np.ndarray
 
 
+# An undefined group divides by zero, and is made null afterwards.
+@np.errstate(all="ignore")
 def assess(metric: Metric, sample: Sample, inference: Inference) -> list[Block]:
     """The blocks of horizons in their order, or one block for an integral."""
     bootstrap = None
@@ -60,43 +62,38 @@ def assess(metric: Metric, sample: Sample, inference: Inference) -> list[Block]:
             metric, sample, inference.bootstrap, inference.seed, inference.executor
         )
     finished: list[Block] = []
-    total, drawn_total = None, None
-    # An undefined group divides by zero, and is made null afterwards.
-    with np.errstate(all="ignore"):
-        for ready, parts in sample.rounds(_FEWEST_PER_ROUND if bootstrap else 1):
-            score = partial(_score_block, metric, ready, inference)
-            rows, recorded = len(sample.cohort) * (parts[0].stop - parts[0].start), []
-            for block, record in task_map(score, parts, rows=rows):
-                recorded += [record] if bootstrap else []
-                if metric.integrated:
-                    total = block if total is None else _sum(total, block)
-                else:
-                    finished.append(block)
-                    _check_height(block, sample)
-            if bootstrap and metric.integrated:
-                drawn_total = bootstrap.sums(recorded, drawn_total)
-            elif bootstrap:
-                for block, drawn in zip(finished[-len(parts) :], bootstrap(recorded), strict=True):
-                    summarise(block.estimates, drawn, inference.confidence, inference.reference)
-        if total is None:
-            return finished
-        sums = total.estimates
-        found = _compared(
-            sample.cohort, inference, len(sums), lambda p: [averaged(metric, sums[p])]
-        )
-        if bootstrap and drawn_total:
-            drawn = bootstrap.averages(sums, drawn_total)
-            summarise(found, drawn, inference.confidence, inference.reference)
+    total, drawn_total, n_rows = None, None, len(sample.cohort)
+    for ready, parts in sample.rounds(_FEWEST_PER_ROUND if bootstrap else 1):
+        score, recorded = partial(_score_block, metric, ready, inference), []
+        for block, record in task_map(score, parts, rows=n_rows * (parts[0].stop - parts[0].start)):
+            recorded += [record] if bootstrap else []
+            if metric.integrated:
+                total = block if total is None else _sum(total, block)
+            else:
+                finished.append(block)
+                _check_height(block, sample)
+        if bootstrap and metric.integrated:
+            drawn_total = bootstrap.sums(recorded, drawn_total)
+        elif bootstrap:
+            for block, drawn in zip(finished[-len(parts) :], bootstrap(recorded), strict=True):
+                summarise(block.estimates, drawn, inference.confidence, inference.reference)
+    if total is None:
+        return finished
+    sums = total.estimates
+    found = _compared(sample.cohort, inference, len(sums), lambda p: [averaged(metric, sums[p])])
+    if bootstrap and drawn_total:
+        drawn = bootstrap.averages(sums, drawn_total)
+        summarise(found, drawn, inference.confidence, inference.reference)
     return [total._replace(estimates=found)]
 
 
+@np.errstate(all="ignore")
 def bare_estimates(metric: Metric, sample: Sample) -> list[Estimate]:
     """Those of one prediction, without standard errors."""
     if len(sample.horizons) > 1:
         return [block.estimates[0][0] for block in assess(metric, sample, Inference())]
-    with np.errstate(all="ignore"):
-        window, scores = metric.read(sample, 0, sample.window(slice(1)))
-        return [*estimates_of(metric, window, scores, False, sample.horizons)]
+    window, scores = metric.read(sample, 0, sample.window(slice(1)))
+    return [*estimates_of(metric, window, scores, False, sample.horizons)]
 
 
 def _score_block(
@@ -119,7 +116,7 @@ def _score_block(
     else:
         found = _compared(cohort, inference, count, estimates)
         block = block_of(window, found)
-    return block, [Recorded(*read[p], found[p]) for p in sorted(read)]
+    return block, [Recorded(*read[p], found[p]) for p in sorted(read)] if read else []
 
 
 def supported(estimates: Iterable[Estimate], metric: Metric, window: Window) -> Iterator[Estimate]:
@@ -164,20 +161,12 @@ def _compared(
     reference = inference.reference
     baseline: Sequence[Estimate] = [] if reference is None else list(estimates(reference))
 
-    def finish(estimate: Estimate) -> Estimate:
-        if estimate.statistic.influence is not None and estimate.std_error is None:
-            estimate.std_error = cohort.std_error(estimate.statistic.influence)
-        estimate.statistic, estimate.influence_at = Statistic(estimate.value), None
-        return estimate
-
     def finished(p: int) -> list[Estimate]:
-        if p == reference:
-            return [finish(replace(estimate)) for estimate in baseline]
         found = []
-        for e, estimate in enumerate(estimates(p)):
-            if baseline:
-                estimate.difference = finish(_difference(cohort, estimate, baseline[e]))
-            found.append(finish(estimate))
+        for e, estimate in enumerate(map(replace, baseline) if p == reference else estimates(p)):
+            if baseline and p != reference:
+                estimate.difference = _finish(cohort, _difference(cohort, estimate, baseline[e]))
+            found.append(_finish(cohort, estimate))
         return found
 
     done = list(task_map(finished, range(count), rows=len(cohort)))
@@ -186,6 +175,15 @@ def _compared(
         with_interval = partial(add_interval, confidence=inference.confidence)
         list(task_map(with_interval, every, rows=len(every[0].value)))
     return done
+
+
+def _finish(cohort: Cohort, estimate: Estimate) -> Estimate:
+    if (influence := estimate.statistic.influence) is not None:
+        if estimate.std_error is None:
+            estimate.std_error = cohort.std_error(influence)
+        estimate.statistic = Statistic(estimate.value)
+    estimate.influence_at = None
+    return estimate
 
 
 def _difference(cohort: Cohort, estimate: Estimate, reference: Estimate) -> Estimate:

@@ -78,8 +78,8 @@ def pointwise_std_error(
 def _blank(estimate: Estimate, undefined: Sequence[Note], remarks: Sequence[Note]) -> None:
     """Set the estimate to NaN where it is undefined, given further notes on its groups."""
     statistic, group = estimate.statistic, estimate.group
-    reasons = [note.take(group) for note in undefined] + [*estimate.undefined]
-    estimate.undefined = reasons = [note for note in reasons if note.applies]
+    reasons = [note.take(group) for note in undefined] if undefined else []
+    estimate.undefined = reasons = [x for x in (*reasons, *estimate.undefined) if x.applies]
     if not math.isfinite(sum(extremes(statistic.value))):
         is_wrong = ~np.isfinite(statistic.value)
         if estimate.infinite is not None:

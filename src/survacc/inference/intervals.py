@@ -49,8 +49,9 @@ LINKS: dict[Scale, Link] = {
 
 
 def check_confidence(confidence: object) -> None:
-    is_level = isinstance(confidence, (float, np.floating, Fraction)) and 0 < confidence < 1
-    if confidence is not None and not is_level:
+    if confidence is not None and not (
+        isinstance(confidence, (float, np.floating, Fraction)) and 0 < confidence < 1
+    ):
         raise InputError(
             f"`confidence` must lie between 0 and 1, such as 0.95, or be None, got {confidence!r}."
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,9 @@ _TYPES = {
 }
 _CONSTANT = frozenset({str, int, type(None)})
 _NUMPY = {np.dtype(np.float64): pl.Float64, np.dtype(np.int64): pl.Int64}
-_MANY_ROWS = 50_000
+# What says which windows were scored recurs from call to call, and is slow to convert to polars.
+_RECURRING = ("landmark", "horizon", "n", "n_events")
+_MOST_KEPT_ROWS, _MANY_ROWS = 1000, 50_000
 _AXES = ("time", "threshold", "risk", "bin", "kind")
 
 
@@ -77,8 +80,8 @@ def _name_of_paired_test(own_columns: Collection[str]) -> str:
 class _Texts(NamedTuple):
     """Different texts from point to point."""
 
-    numbers: Ints
-    labels: list[str | None]
+    numbers: Any
+    labels: tuple[str | None, ...]
 
 
 class Table:
@@ -95,7 +98,7 @@ class Table:
 
     def add(self, block: Block, remarks: Sequence[Note]) -> None:
         for p, estimates in enumerate(block.estimates):
-            for sharing in [estimates] if self._metric.wide else [[each] for each in estimates]:
+            for sharing in [estimates] if self._metric.wide else zip(estimates):
                 self._parts[p].append(self._columns(p, block, sharing, remarks))
         count = 1 if self._metric.wide else len(block.estimates[0])
         self._is_in_order &= block.repeats == 1 or (count == 1 and len(block.n) == block.repeats)
@@ -105,31 +108,27 @@ class Table:
         self, types: dict[str, Any], outer: Ints, axis: TimeAxis
     ) -> tuple[Ints, pl.DataFrame]:
         """Each row's `by` group, if there are several, and the rows. Group g lies in `outer[g]`."""
-        parts = [part for own in self._parts for part in own]
-        sizes = [len(part["group"]) for part in parts]
-        group, order = _joined([part["group"] for part in parts], sizes), None
+        parts = list(chain(*self._parts))
+        whole, order = parts[0] if len(parts) == 1 else _stacked(parts, types), None
+        group = whole["group"]
         if not self._is_in_order or (len(outer) > 1 and len(parts) > 1):
+            sizes = [len(part["group"]) for part in parts]
             first, p = (np.repeat([part[key] for part in parts], sizes) for key in ("window", "p"))
             repeat, group = np.divmod(group, len(outer))
             order = np.lexsort((first + repeat, group, p, outer[group]))
             group = group[order]
-        constants, varying = [], []
-        for k, (name, dtype) in enumerate(types.items()):
-            pieces = [parts[0].get(name)] if len(parts) == 1 else [x.get(name) for x in parts]
-            if type(pieces[0]) in _CONSTANT and (len(parts) == 1 or _are_same(pieces)):
-                constants.append((name, dtype, pieces[0]))
-            else:
-                constants.append((name, dtype, None))
-                varying.append((k, _series(name, pieces, sizes, order, dtype, axis)))
-        frame = _constants(tuple(constants), axis.unit)
-        if len(group) == 1:
-            frame = frame.clone()
-        elif len(group) < _MANY_ROWS:
-            frame = frame_of([x.new_from_index(0, len(group)) for x in frame])
-        else:
-            # polars stores a column that comes from a literal as one value, and not one per row.
-            literals = (pl.lit(x).first() for x in frame)
-            frame = pl.DataFrame(height=len(group)).with_columns(literals)
+        height, recurring, varying = len(group), [], []
+        for k, name in enumerate(types):
+            values: Any = whole.get(name)
+            if type(values) not in _CONSTANT:
+                if name in _RECURRING and height <= _MOST_KEPT_ROWS and order is None:
+                    values = values.dtype, values.tobytes()
+                else:
+                    varying.append((k, _series(name, values, height, order, types[name], axis)))
+                    values = None
+            recurring.append(values)
+        build = _kept_frame if height <= _MOST_KEPT_ROWS else _frame
+        frame = build(tuple(types.items()), tuple(recurring), height, axis.unit).clone()
         for k, series in varying:
             frame.replace_column(k, series)
         return group if len(outer) == 1 else outer[group % len(outer)], frame
@@ -147,11 +146,11 @@ class Table:
             "metric": first.measure.name,
             "method": first.method,
         }
-        for name in ("landmark", "horizon", "n", "n_events"):
+        for name in _RECURRING:
             if (values := getattr(block, name)) is not None:
                 columns[name] = values if group is None else values[group]
         if len(block.n) == 1:
-            columns.update(n=block.n.item(), n_events=block.n_events.item())
+            columns["n"], columns["n_events"] = block.n.item(), block.n_events.item()
         columns.update(first.columns)
         notes: list[Note] = []
         for name, estimate in zip(self._metric.wide or ["estimate"], sharing, strict=True):
@@ -173,15 +172,17 @@ class Table:
                 if estimate.std_error is not None and difference.std_error is None:
                     remarks.append(_NO_PAIRED_FORM)
                 remarks.append(Note(_NO_DIFFERENCE, difference.is_undefined))
-            notes += _shown(estimate.undefined, remarks)
+            if estimate.undefined or remarks:
+                notes += _shown(estimate.undefined, remarks)
             notes += self._of_strata if estimate.within_strata else ()
         columns["note"] = _described(notes, len(first.value)) if notes else None
         return columns
 
 
 def _add_numbers(columns: dict[str, Any], name: str, estimate: Estimate) -> None:
-    numbers = estimate.value, estimate.std_error, *(estimate.interval or ())
-    columns.update(zip(uncertainty_names(name), numbers, strict=False))
+    _, std_error, low, high = uncertainty_names(name)
+    columns[name], columns[std_error] = estimate.value, estimate.std_error
+    columns[low], columns[high] = estimate.interval or (None, None)
 
 
 def _shown(undefined: Sequence[Note], remarks: Sequence[Note]) -> list[Note]:
@@ -197,65 +198,85 @@ def _shown(undefined: Sequence[Note], remarks: Sequence[Note]) -> list[Note]:
 
 def _described(notes: Sequence[Note], size: int) -> _Texts | str | None:
     """Each point's different notes as one text. Only the combinations that occur are joined."""
-    numbers, said = np.zeros((), np.int64), [tuple[str, ...]()]
+    numbers, said = np.zeros(size, np.int64), [tuple[str, ...]()]
     for text, where in notes:
         texts, which = (
             ([text], 0) if isinstance(text, str) else np.unique(text, return_inverse=True)
         )
-        pairs = np.broadcast_to(numbers * (len(texts) + 1) + where * (which + 1), size)
-        occurring = np.flatnonzero(np.bincount(pairs))
+        pairs = numbers * (len(texts) + 1) + where * (which + 1)
+        [occurring] = np.bincount(pairs).nonzero()
         numbers = occurring.searchsorted(pairs)
         found = [divmod(pair, len(texts) + 1) for pair in occurring.tolist()]
         said = [(*said[old], str(texts[new - 1])) if new else said[old] for old, new in found]
-    labels = ["; ".join(dict.fromkeys(each)) or None for each in said]
+    labels = tuple("; ".join(dict.fromkeys(each)) or None for each in said)
     return labels[0] if len(labels) == 1 else _Texts(numbers, labels)
 
 
+def _stacked(parts: Sequence[dict[str, Any]], types: dict[str, Any]) -> dict[str, Any]:
+    """The columns of several parts, end to end."""
+    whole: dict[str, Any] = {}
+    sizes = [len(part["group"]) for part in parts]
+    for name in ("group", *types):
+        pieces = [part.get(name) for part in parts]
+        if all(type(piece) in _CONSTANT for piece in pieces) and len(set(pieces)) == 1:
+            whole[name] = pieces[0]
+        elif types.get(name) is pl.String:
+            labels: dict[str | None, int] = {}
+            for k, piece in enumerate(pieces):
+                own = piece if isinstance(piece, _Texts) else _Texts(np.intp(0), (piece,))
+                places = np.array([labels.setdefault(x, len(labels)) for x in own.labels])
+                pieces[k] = places[own.numbers]
+            whole[name] = _Texts(_joined(pieces, sizes), tuple(labels))
+        else:
+            whole[name] = _joined([np.nan if x is None else x for x in pieces], sizes)
+    return whole
+
+
 def _series(
-    name: str, pieces: list[Any], sizes: list[int], order: Ints | None, dtype: Any, axis: TimeAxis
+    name: str, values: Any, height: int, order: Ints | None, dtype: Any, axis: TimeAxis
 ) -> pl.Series:
-    if dtype is pl.String:
-        labels: dict[str | None, int] = {}
-        for k, piece in enumerate(pieces):
-            own = piece if isinstance(piece, _Texts) else _Texts(np.zeros((), np.intp), [piece])
-            places = np.array([labels.setdefault(x, len(labels)) for x in own.labels])
-            pieces[k] = places[own.numbers]
-    values = _joined([np.nan if piece is None else piece for piece in pieces], sizes)
+    if type(values) is _Texts:
+        numbers = values.numbers if order is None else values.numbers[order]
+        return _labels(name, values.labels, dtype)[pl.Series(numbers.astype(np.uint32))]
+    if type(values) is not np.ndarray:
+        values = np.full(height, values)
     values = values if order is None else values[order]
-    if dtype is pl.String:
-        return pl.Series(name, list(labels), dtype)[pl.Series(values.astype(np.uint32))]
-    return _numbers(name, values, dtype, axis)
-
-
-def _are_same(pieces: list[Any]) -> bool:
-    return all(type(piece) in _CONSTANT for piece in pieces) and len(set(pieces)) == 1
-
-
-@lru_cache(maxsize=256)
-def _constants(columns: tuple[tuple[str, Any, Any], ...], unit: Any) -> pl.DataFrame:
-    """One row of texts, counts and nulls. They recur from call to call, and are slow to convert."""
-    time = TimeAxis(unit=unit).dtype
-    return frame_of(
-        _constant(name, time if dtype is TIME else dtype, x) for name, dtype, x in columns
-    )
-
-
-@lru_cache(maxsize=256)
-def _constant(name: str, dtype: Any, value: Any) -> pl.Series:
-    return pl.Series(name, [value], dtype)
-
-
-def _numbers(name: str, values: np.ndarray, dtype: Any, axis: TimeAxis) -> pl.Series:
     if dtype is TIME:
         return axis.series(name, values)
     series = pl.Series(name, values, nan_to_null=True)
     return series if _NUMPY.get(values.dtype) is dtype else series.cast(dtype)
 
 
+def _frame(
+    types: tuple[tuple[str, Any], ...], values: tuple[Any, ...], height: int, unit: Any
+) -> pl.DataFrame:
+    """Each column from its one value, or from the type and bytes of its array."""
+    build = _kept_column if height <= _MOST_KEPT_ROWS else _column
+    size = height if height < _MANY_ROWS else 1
+    frame = frame_of([build(*x, value, size, unit) for x, value in zip(types, values, strict=True)])
+    if size == height:
+        return frame
+    # polars stores a column that comes from a literal as one value, and not one per row.
+    return pl.DataFrame(height=height).with_columns(pl.lit(x).first() for x in frame)
+
+
+def _column(name: str, dtype: Any, value: Any, height: int, unit: Any) -> pl.Series:
+    axis = TimeAxis(unit=unit)
+    if type(value) is tuple:
+        return _series(name, np.frombuffer(value[1], value[0]), height, None, dtype, axis)
+    return _labels(name, (value,), axis.dtype if dtype is TIME else dtype).new_from_index(0, height)
+
+
+_kept_frame, _kept_column = lru_cache(32)(_frame), lru_cache(256)(_column)
+
+
+@lru_cache(256)
+def _labels(name: str, values: tuple[Any, ...], dtype: Any) -> pl.Series:
+    return pl.Series(name, values, dtype)
+
+
 def _joined(pieces: Sequence[Any], sizes: Sequence[int]) -> np.ndarray:
     """Arrays and single values, end to end."""
-    if len(pieces) == 1 and isinstance(pieces[0], np.ndarray):
-        return pieces[0]
     whole = [
         x if isinstance(x, np.ndarray) else np.full(n, x)
         for x, n in zip(pieces, sizes, strict=True)

@@ -17,5 +17,6 @@ class cached(Generic[Value]):
         self._name = name
 
     def __get__(self, instance: Any, owner: type | None = None) -> Value:
-        value = instance.__dict__[self._name] = self._compute(instance)
+        # Touching `__dict__` would slow down every later look at the instance's attributes.
+        object.__setattr__(instance, self._name, value := self._compute(instance))
         return value

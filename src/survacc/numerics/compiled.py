@@ -3,7 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from types import CodeType, ModuleType
 from typing import Any, TypeVar, cast
 
@@ -14,16 +14,21 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _building = threading.RLock()
 
 
-class Compiled:
-    """A function that is handed to numba when Python or a kernel first uses it."""
+class Compiled(partial[Any]):
+    """A function that is handed to numba when Python or a kernel first uses it.
+
+    As a `partial` it passes calls on without a Python frame, which costs as much as a short kernel.
+    """
 
     def __init__(self, function: Callable[..., Any], kind: str) -> None:
         update_wrapper(self, function)
         self.function, self.kind = function, kind
         self._built: Any = None
+        self._first_call = lambda *arguments: self._build()(*arguments)
+        self._pass_calls_to(self._first_call)
 
-    def __call__(self, *arguments: Any) -> Any:
-        return (self._built or self._build())(*arguments)
+    def _pass_calls_to(self, target: Callable[..., Any]) -> None:
+        self.__setstate__((target, (), {}, vars(self)))  # type: ignore[attr-defined]
 
     @property
     def _numba_type_(self) -> Any:
@@ -38,6 +43,7 @@ class Compiled:
             if self._built is None:
                 source = hashlib.sha256(b"\0".join(self._source(set()))).hexdigest()
                 self._built = numba_internals.build(self.function, self.kind, source)
+                self._pass_calls_to(self._built)
         return self._built
 
     def _source(self, seen: set["Compiled"]) -> Iterator[bytes]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from survacc.numerics.arrays import Floats, Ints
 from survacc.numerics.compiled import inner, kernel
-from survacc.numerics.threads import in_slices
+from survacc.numerics.threads import in_ranges
 
 
 @inner
@@ -31,20 +31,19 @@ def search(bounds: Ints, values: Floats, key_bounds: Ints, keys: Floats, *, stri
     """For each key, the first position (int32) in its group whose value is above it, or unless
     `strict`, at least equal. Keys ascend in each group, as the values do."""
     found = np.empty(len(keys), np.int32)
-    arrays = bounds, values, key_bounds, keys
-    in_slices(lambda part: _search(*arrays, strict, part.start, part.stop, found), len(keys))
+    in_ranges(_search, len(keys), bounds, values, key_bounds, keys, strict, found)
     return found
 
 
 @kernel
 def _search(
+    low: int,
+    high: int,
     bounds: Ints,
     values: Floats,
     key_bounds: Ints,
     keys: Floats,
     strict: bool,
-    low: int,
-    high: int,
     found: Ints,
 ) -> None:
     for g in range(len(bounds) - 1):

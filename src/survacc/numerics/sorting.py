@@ -9,8 +9,8 @@ import numpy as np
 
 from survacc.numerics import counting_sort
 from survacc.numerics.arrays import CENSORED, Floats, Ints
-from survacc.numerics.compiled import fetch_ahead, kernel, read_only
-from survacc.numerics.sums import monotone, take, tiled_bounds
+from survacc.numerics.compiled import kernel, read_only
+from survacc.numerics.sums import gather, monotone, take, tiled_bounds
 from survacc.numerics.threads import slices, thread_count, thread_map
 
 _NO_GROUPS, _NO_STATUS = np.empty(0, np.int32), np.empty(0, np.int8)
@@ -60,6 +60,11 @@ def sort(
     if n_groups > 1:
         order = order[np.sort(groups[order].astype(np.int64) << 32 | np.arange(n)) & 0xFFFFFFFF]
     return order, values[order]
+
+
+def ascending(values: Floats) -> Floats:
+    """`np.unique`, which is slow to find out that a few values need no sorting."""
+    return np.unique(values) if np.count_nonzero(values[1:] <= values[:-1]) else values
 
 
 def group_of_rows(bounds: Ints) -> Ints | None:
@@ -145,9 +150,7 @@ def _pack(values: Floats, groups: Ints, row_bits: int, value_bits: int, keys: In
 def _unpack(keys: Ints, row_bits: int, values: Floats, order: Ints, ordered: Floats) -> bool:
     for i in range(len(keys)):
         order[i] = keys[i] & ((1 << row_bits) - 1)
-    for i in range(len(keys)):
-        fetch_ahead(values, order, i)
-        ordered[i] = values[np.uint32(order[i])]
+    gather(values, order, 0, len(order), ordered)
     return _mend(keys, row_bits, order, ordered)
 
 
@@ -165,10 +168,9 @@ def _rank_alike(
     """Rank predictions for as long as their order is near the `likely` one. Gives how many."""
     size = len(order)
     for k in range(len(values) // size):
-        own = values[k * size :]
         for i in range(size):
-            fetch_ahead(own, likely, i)
-            order[i], ordered[i] = likely[i], own[np.uint32(likely[i])]
+            order[i] = likely[i]
+        gather(values[k * size : (k + 1) * size], likely, 0, size, ordered)
         if not _mend(zeros, 0, order, ordered):
             return k
         _rank(bounds, order, ordered, descending, ranks[k * size :])
@@ -178,8 +180,10 @@ def _rank_alike(
 @kernel
 def _mend(keys: Ints, row_bits: int, order: Ints, ordered: Floats) -> bool:
     """Insertion-sort each run of equal leading bits. False if that would take too long."""
-    moves_left = _MOVES_PER_ROW * len(keys)
-    for i in range(1, len(keys)):
+    moves_left, descents = _MOVES_PER_ROW * len(keys), 0
+    for i in range(len(keys) - 1):
+        descents += ordered[i + 1] < ordered[i]
+    for i in range(1, len(keys) if descents else 0):
         if ordered[i] < ordered[i - 1]:
             row, value, j = order[i], ordered[i], i
             while j > 0 and value < ordered[j - 1] and (keys[j - 1] ^ keys[i]) >> row_bits == 0:

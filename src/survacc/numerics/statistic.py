@@ -6,6 +6,9 @@ import numpy as np
 
 from survacc.numerics.arrays import Floats, Ints
 
+# numpy takes longer to convert a Python number than to work on a few values.
+_ZERO, _ONE = np.array(0.0), np.array(1.0)
+
 
 @dataclass(eq=False, slots=True)
 class Statistic:
@@ -42,7 +45,9 @@ class Statistic:
 
     def share(self) -> "Statistic":
         """Without the round-off that takes a share outside [0, 1]."""
-        return Statistic(np.minimum(np.maximum(self.value, 0), 1), self.influence, self.sizes)
+        return Statistic(
+            np.minimum(np.maximum(self.value, _ZERO), _ONE), self.influence, self.sizes
+        )
 
     def where(self, is_kept: np.ndarray, other: "Statistic") -> "Statistic":
         """This statistic in some groups, and the other in the rest."""

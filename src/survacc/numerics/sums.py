@@ -1,14 +1,20 @@
 """Gathers and sums that numpy would do through a temporary as long as the cohort."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
 from survacc.numerics.arrays import Bools, Floats, Ints
 from survacc.numerics.compiled import fetch_ahead, inner, kernel, read_only, span, vector_sum
-from survacc.numerics.threads import in_slices
+from survacc.numerics.threads import in_ranges, in_slices
+
+# Up to these lengths, numpy is done before a kernel has started.
+_MOST_FOR_TWO_PASSES, _MOST_TO_CONVERT = 500, 4000
+_VALUES_IN_CACHE = 1 << 17
 
 
+@lru_cache
 def ones(n: int, dtype: type = np.float64) -> np.ndarray:
     """n ones that take no memory."""
     return np.ndarray((n,), dtype, _ONE[dtype], strides=(0,))
@@ -21,9 +27,10 @@ def take(values: np.ndarray, positions: Ints, out: np.ndarray | None = None) -> 
     """`values[positions]`, without numpy's conversion of int32 positions to int64."""
     if values.strides == (0,) and len(values):
         return np.ndarray((len(positions),), values.dtype, values[:1].tobytes(), strides=(0,))
+    if len(positions) <= _MOST_TO_CONVERT:
+        return values.take(positions, out=out)
     taken = np.empty(len(positions), values.dtype) if out is None else out
-    values = read_only(values)
-    in_slices(lambda part: _take(values, positions, part.start, part.stop, taken), len(positions))
+    in_ranges(_take, len(positions), read_only(values), positions, taken)
     return taken
 
 
@@ -32,7 +39,9 @@ def tiled(values: np.ndarray, repeats: int, step: int = 0) -> np.ndarray:
     if repeats == 1:
         return values
     if values.strides == (0,) and len(values) > 1:
-        return ones(len(values) * repeats, values.dtype.type)
+        return np.broadcast_to(values[:1], len(values) * repeats)
+    if len(values) == 1 and not step:
+        return values.repeat(repeats)
     copies = np.empty((repeats, len(values)), values.dtype)
     copies[:] = values
     if step:
@@ -42,6 +51,8 @@ def tiled(values: np.ndarray, repeats: int, step: int = 0) -> np.ndarray:
 
 def tiled_bounds(bounds: Ints, repeats: int) -> Ints:
     """The bounds of groups whose rows are repeated."""
+    if len(bounds) == 2:
+        return np.arange(repeats + 1) * int(bounds[1])
     found = np.zeros(repeats * (len(bounds) - 1) + 1, np.int64)
     found[1:] = tiled(bounds[1:], repeats, int(bounds[-1]))
     return found
@@ -58,8 +69,10 @@ def sums_between(values: np.ndarray, bounds: Ints) -> Floats:
 
 
 def extremes(values: Floats) -> tuple[float, float]:
-    """The least and greatest value, in one pass. Both are NaN if any value is, and 0 if none."""
-    return _extremes(read_only(values)) if len(values) else (0.0, 0.0)
+    """The least and greatest value. Both are NaN if any value is, and 0 if there is none."""
+    if len(values) > _MOST_FOR_TWO_PASSES:
+        return _extremes(read_only(values))
+    return (values.item(values.argmin()), values.item(values.argmax())) if len(values) else (0, 0)
 
 
 def has_nan(values: Floats) -> bool:
@@ -132,11 +145,17 @@ def centre(bounds: Ints, weight: Floats, mean: Floats, total: Floats, terms: Flo
             terms[i] = (terms[i] - weight[i] * mean[g]) * share
 
 
-@kernel
-def _take(values: np.ndarray, positions: Ints, low: int, high: int, taken: np.ndarray) -> None:
+@inner
+def gather(values: np.ndarray, positions: Ints, low: int, high: int, taken: np.ndarray) -> None:
     for i in span(low, high):
-        fetch_ahead(values, positions, i)
+        if len(values) > _VALUES_IN_CACHE:
+            fetch_ahead(values, positions, i)
         taken[i] = values[np.uint32(positions[i])]
+
+
+@kernel
+def _take(low: int, high: int, values: np.ndarray, positions: Ints, taken: np.ndarray) -> None:
+    gather(values, positions, low, high, taken)
 
 
 @kernel
@@ -179,10 +198,8 @@ def _extremes(values: Floats) -> tuple[float, float]:
         key = monotone(bits[i])
         low = key if key < low else low
         high = key if key > high else high
-    found = np.array([low, high])
-    for k in range(2):
-        found[k] = found[k] if found[k] >= 0 else -found[k] | -0x8000000000000000
-    least, greatest = found.view(np.float64)[0], found.view(np.float64)[1]
+    least = np.int64(low if low >= 0 else -low | -0x8000000000000000).view(np.float64)
+    greatest = np.int64(high if high >= 0 else -high | -0x8000000000000000).view(np.float64)
     return (least, greatest) if least <= greatest else (np.nan, np.nan)
 
 

@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 
 # With fewer rows, waking a thread and passing the GIL around costs more than it saves.
 MIN_ROWS = 30_000
+_FEWEST_TO_SLICE = 8 * MIN_ROWS
 # Each task has working arrays of its own, so only this many rows are worked on at once.
 MAX_ROWS_AT_ONCE = 6_000_000
 _most_threads = 1
@@ -75,7 +76,9 @@ def task_map(
     function: Callable[[Item], Result], items: Iterable[Item], *, rows: int
 ) -> Iterator[Result]:
     """`thread_map` for tasks that each allocate arrays as long as the cohort."""
-    return thread_map(function, items, rows=rows, most=MAX_ROWS_AT_ONCE // (rows or 1) or 1)
+    if rows < MIN_ROWS:
+        return map(function, items)
+    return thread_map(function, items, rows=rows, most=MAX_ROWS_AT_ONCE // rows or 1)
 
 
 def in_parallel(*tasks: Callable[[], Any], rows: int) -> list[Any]:
@@ -85,11 +88,19 @@ def in_parallel(*tasks: Callable[[], Any], rows: int) -> list[Any]:
 
 def in_slices(function: Callable[[slice], Result], length: int) -> list[Result]:
     """A function of each of some slices of a range, for work of a few nanoseconds a position."""
-    if length < 8 * MIN_ROWS:
+    if length < _FEWEST_TO_SLICE:
         return [function(slice(0, length))]
     # Several for each thread, as some take longer and a thread may come late.
     count = min(4 * polars_threads(), length // (4 * MIN_ROWS))
     return list(thread_map(function, slices(length, count), rows=length))
+
+
+def in_ranges(function: Callable[..., None], length: int, *arguments: Any) -> None:
+    """`in_slices` for a kernel whose first two arguments are its range."""
+    if length < _FEWEST_TO_SLICE:
+        function(0, length, *arguments)
+    else:
+        in_slices(lambda part: function(part.start, part.stop, *arguments), length)
 
 
 def slices(length: int, count: int) -> list[slice]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -77,7 +78,7 @@ class BandChooser:
 
         scores, ratios = zip(*task_map(test, predictions, rows=len(cohort)), strict=True)
         self._chosen: Ints | None = None
-        if (is_found := np.fmax.reduce(ratios) > 1).any():
+        if np.count_nonzero(is_found := reduce(np.fmax, ratios) > 1):
             is_found &= cohort.n >= 2 * FEWEST
             # Predictions that rank alike differ in their statistics by round-off alone.
             self._chosen = np.where(is_found, np.fmax(ratios, 0).round(6).argmax(axis=0), -1)
@@ -139,13 +140,12 @@ class Bands(KaplanMeierCensoring):
         return cls({0: halving}, np.zeros(len(stops), np.int64), halving.depths(stops))
 
     def bands(self, cohort: Cohort) -> Ints:
-        curves = self.curves(cohort)
-        return curves.by_row(curves.band)
+        return self.curves(cohort).bands
 
     def by_row(self, cohort: Cohort) -> tuple[Floats, Ints]:
         """For each row, 1 / G just before its time, and its band."""
         curves = self.curves(cohort)
-        return curves.by_row(curves.inverse), curves.by_row(curves.band)
+        return curves.by_row(curves.inverse), curves.bands
 
     def curves(self, cohort: Cohort) -> Curves:
         """Bands change only where a longer window must merge some, so most horizons share them."""
@@ -201,10 +201,8 @@ def _stops(window: Window) -> Ints:
     cohort = window.cohort
     if not window.has_end:
         return _most_cases(cohort)[None]
-    return (
-        window.stops.reshape(cohort.repeats, -1)
-        - len(cohort.once) * np.arange(cohort.repeats)[:, None]
-    )
+    starts = cohort.bounds[:-1].reshape(cohort.repeats, -1)
+    return window.stops.reshape(starts.shape) - starts[:, :1]
 
 
 def _most_cases(cohort: Cohort) -> Ints:

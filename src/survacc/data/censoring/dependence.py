@@ -21,7 +21,7 @@ from survacc.numerics.sums import highest
 # The chance of a false alarm in a window, by each of the two statistics.
 _LEVEL_OF_TREND, _LEVEL_OF_ANY_SHAPE = 0.007, 0.004
 # The share of subjects beyond each of the three edges on either side, and the bins' normal scores.
-_TAILS = np.array([0.05, 0.2, 0.4])
+_TAILS = (0.05, 0.2, 0.4)
 _TREND = np.array([-2.06, -1.18, -0.53, 0.0, 0.53, 1.18, 2.06])
 _BINS = 7
 # However many horizons an integral has, they raise about as many false alarms as ten separate
@@ -35,8 +35,8 @@ _FEWEST_LEFT, _EARLY_INVERSE = 100, 4.0
 def bin_edges(cohort: Cohort, scores: Scores) -> tuple[np.ndarray, Floats]:
     """Numbers in the order of the prediction, and per stratum six of their order statistics."""
     if len(cohort.bounds) == 2 and cohort.count is None and not scores.is_ranked:
-        values, places = scores.as_given, (_TAILS * len(cohort)).astype(np.intp)
-        return read_only(values), np.sort(values)[None, [*places, *~places]]
+        values, places = scores.as_given, [int(tail * len(cohort)) for tail in _TAILS]
+        return read_only(values), np.sort(values).take([places + [~k for k in places]])
     edges, count = np.empty((len(cohort.bounds) - 1, 6)), cohort.count
     _rank_edges(cohort.bounds, scores.ranks, NO_FLOATS if count is None else count, edges)
     return scores.ranks, edges
@@ -50,8 +50,10 @@ def dependence(
     `stops` has a row for each horizon, in ascending order, and a column for each stratum.
     `is_summed` says that the horizons make up one estimate.
     """
-    weight = cohort.weight if cohort.is_weighted else NO_FLOATS
-    squares = weight * weight if cohort.count is None else weight * weight / cohort.count
+    weight = squares = NO_FLOATS
+    if cohort.is_weighted:
+        weight, squares = cohort.weight, np.square(cohort.weight)
+        squares = squares if cohort.count is None else squares / cohort.count
     rows = cohort.status, weight, squares, cohort.inverse_censoring, values
     sums = np.zeros((len(stops) + 1, cohort.n_groups, _BINS, 4))
     is_late = np.zeros((len(stops), cohort.n_groups), np.bool_)

@@ -175,14 +175,17 @@ def _measure(
 def _find_depths(usable_until: Ints, stops: Ints, depths: Ints) -> None:
     for k in range(len(stops)):
         until = usable_until[k % len(usable_until)]
-        for leaf in range(MAX_BANDS):
+        leaf = 0
+        while leaf < MAX_BANDS:
             depth = 0
             while depth < DEPTH:
                 left = ((MAX_BANDS + leaf) >> (DEPTH - depth - 1)) & ~1
                 if min(until[left], until[left + 1]) < stops[k]:
                     break
                 depth += 1
-            depths[k, leaf] = depth
+            for same_band in span(leaf, leaf + (MAX_BANDS >> depth)):
+                depths[k, same_band] = depth
+            leaf += MAX_BANDS >> depth
 
 
 @kernel

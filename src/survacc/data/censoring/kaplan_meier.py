@@ -60,18 +60,33 @@ def inverse_in_bands(
 
 @kernel
 def inverse_at_stops(
-    bounds: Ints, stops: Ints, shifts: Ints, band: Ints, inverse: Floats, at_stop: Floats
+    bounds: Ints,
+    stops: Ints,
+    layout: Ints,
+    band: Ints,
+    inverse: Floats,
+    shifts: Ints,
+    at_stop: Floats,
 ) -> None:
     """By stratum and band, 1 / G of the first row from the stop on. `at_stop` starts at 0.
 
-    Row i of stratum g lies at `i + shifts[g]` in `band` and `inverse`.
+    `band` and `inverse` have the rows of one repeat once for each layout. Row i of stratum g lies
+    at `i + shifts[g]` in them, which this also works out.
     """
-    for g in range(len(bounds) - 1):
+    strata, rows = len(stops) // len(layout), bounds[-1] // len(layout)
+    for g in range(len(stops) - 1, -1, -1):
+        repeat = g // strata
+        shifts[g] = (layout[repeat] - repeat) * rows
         stop = bounds[g + 1] if len(band) else min(stops[g] + 1, bounds[g + 1])
-        for i in span(stops[g] + shifts[g], stop + shifts[g]):
-            own = band[i] if len(band) else np.uint8(0)
-            if at_stop[g, own] == 0:
-                at_stop[g, own] = inverse[i]
+        is_shared = repeat + 1 < len(layout) and layout[repeat + 1] == layout[repeat]
+        if len(band) and is_shared and stops[g + strata] - rows >= stops[g]:
+            # Past the next repeat's stop, its answers hold.
+            stop = stops[g + strata] - rows
+            for own in range(MAX_BANDS):
+                at_stop[g, own] = at_stop[g + strata, own]
+        for position in range(stop + shifts[g] - 1, stops[g] + shifts[g] - 1, -1):
+            i = np.uint64(position)
+            at_stop[g, band[i] if len(band) else np.uint8(0)] = inverse[i]
 
 
 @kernel

@@ -1,7 +1,6 @@
 """How a window's rows are weighted for those who are censored inside it."""
 
 from dataclasses import dataclass
-from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -59,12 +58,11 @@ class KaplanMeierCensoring(Censoring):
 
     def weighting(self, cohort: Cohort, stops: Ints) -> Weighting:
         curves = self.curves(cohort)
-        band = cache(lambda: curves.by_row(curves.band))
         return Weighting.of_curves(
             cohort,
             stops,
             curves,
-            lambda derivative: add_censoring(cohort, stops, band(), derivative),
+            lambda derivative: add_censoring(cohort, stops, curves.bands, derivative),
         )
 
 

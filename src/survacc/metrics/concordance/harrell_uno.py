@@ -45,7 +45,7 @@ class HarrellUno(Concordance):
 
     def prepared(self, window: Window) -> Callable[[np.ndarray], float] | None:
         cohort = window.cohort
-        if self.method == "uno" or not 0 < len(cohort) < MIN_ROWS or COMPETING in cohort.status:
+        if self.method == "uno" or not 0 < len(cohort) < MIN_ROWS or cohort.has_competing:
             return None
         cases, rows = _weighed(cohort, window.is_case, None), cohort.rows.astype(np.intp)
 
@@ -69,7 +69,7 @@ class HarrellUno(Concordance):
                 possible = np.where(is_banded, possible, of_plain)
         else:
             share, possible = _share(window, scores, is_uno, None, influence)
-        notes = [Note(NO_PAIR, possible == 0)], reversal(window, share.value)
+        notes = [Note(NO_PAIR, np.logical_not(possible))], reversal(window, share.value)
         return [Estimate(CONCORDANCE, self.method, share, *notes, within_strata=True)]
 
 
@@ -83,7 +83,7 @@ def _share(
     elif is_uno:
         inverse = cohort.inverse_censoring
     cases, rivals = _weighed(cohort, window.is_case, inverse), None
-    if np.count_nonzero(cohort.status == COMPETING):
+    if cohort.has_competing:
         rivals = _weighed(cohort, cohort.status == COMPETING, inverse)
     later: OrderedPairs | BandedPairs
     if inverse is None:
