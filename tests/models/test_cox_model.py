@@ -12,6 +12,7 @@ import survacc
 from survacc import InputError
 
 COHORT = pl.read_csv(DATA / "cohort.csv")
+X2 = pl.col("x2")
 STEPS = pl.DataFrame(
     {"time": [0.1, 0.3, 0.7, 0.2, 0.4], "event": [1, 1, 0, 1, 0], "g": [1, 1, 1, 2, 2]}
 )
@@ -81,6 +82,54 @@ def test_strata_may_be_expressions_and_several(run):
     several, one = pickle.loads(pickle.dumps(several)), keyed.survacc.cox("x1", strata="key")
     new = keyed.cast({"site": pl.Enum(["west", "south", "north"])})
     assert_allclose(hazard(new, several, "time", run), hazard(new, one, "time", run))
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        X2.gt(X2.mean()),
+        X2.rank() // 150,
+        X2.bin_intervals(2, labels=False),
+        X2.fill_null(X2.median()) > 0,  # no training row shows it
+        X2.max().over("site"),
+        X2.map_batches(lambda x: x > x.mean(), pl.Boolean),
+        pl.col("x2", "x3").rank() > 200,
+        pl.row_index() % 2,
+    ],
+    ids=str,
+)
+def test_strata_that_read_other_rows_give_a_fit_and_no_curve(key):
+    causes = {"event": "status", "cause": 1, "strata": key}
+    model = COHORT.survacc.cox("x1", strata=key)
+    keys = COHORT.select(key).rename("key {}".format)
+    by_column = COHORT.hstack(keys).survacc.cox("x1", strata=keys.columns)
+    assert model.coefficients.equals(by_column.coefficients)
+    for use in (
+        lambda: model.survival(0.4),
+        lambda: COHORT.survacc.auc(survival=model.survival, horizon=0.4),
+        lambda: COHORT.survacc.cox("x1", **causes).incidence.event_free(0.4),
+        lambda: COHORT.survacc.fine_gray("x1", **causes).incidence(0.4),
+    ):
+        with pytest.raises(InputError, match=r"depend on the other rows.*with_columns"):
+            use()
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        X2.bin_intervals([0], labels=False),
+        X2.map_elements(lambda x: f"{x:+}"[0], pl.String),
+        X2.gt(pl.lit(1) / 2),
+        pl.col("site").str.replace("west", "north").replace_strict({"north": 1, "south": 2}),
+        pl.concat_list("x2", "x3").list.eval(pl.element().mean()).list.first() > 0,
+        pl.col("x2", "x3") > 0,
+    ],
+    ids=str,
+)
+def test_strata_of_each_row_alone_predict_alike_for_any_rows(key):
+    curve = COHORT.survacc.cox("x1", strata=key).survival(0.4)
+    expected = COHORT.with_columns(curve).filter(X2 > 0.5)
+    assert COHORT.filter(X2 > 0.5).with_columns(curve).equals(expected)
 
 
 def test_durations(run):

@@ -140,7 +140,9 @@ def test_an_expression_comes_back_equal(expression):
     assert decode(json.loads(text)).meta.eq(expression)
 
 
-@pytest.mark.parametrize("key", [X.map_batches(lambda x: x > 0, pl.Boolean), X.sin() > 0])
+@pytest.mark.parametrize(
+    "key", [X.map_batches(lambda x: x > 0, pl.Boolean, is_elementwise=True), X.sin() > 0]
+)
 def test_an_expression_that_cannot_be_saved_has_a_remedy(key, tmp_path):
     model, path = COHORT.survacc.cox("x2", strata=key), tmp_path / "model.json"
     path.write_text("an earlier model")
@@ -153,6 +155,24 @@ def test_an_expression_that_cannot_be_saved_has_a_remedy(key, tmp_path):
         saved_and_loaded(frame.survacc.cox("x2", strata="key"), tmp_path),
     ):
         assert frame.select(other.survival(0.4)).equals(frame.select(model.survival(0.4)))
+
+
+@pytest.mark.parametrize("cut", [X.median(), pl.lit(0)], ids=str)
+@pytest.mark.parametrize("is_marked", [True, False])
+def test_stored_strata_that_read_other_rows_open_and_give_no_curve(cut, is_marked, tmp_path):
+    fitted = COHORT.survacc.cox("x2", strata=(X - cut).bin_intervals([0], labels=False))
+    restore, (document,) = saved_and_loaded(fitted, tmp_path).__reduce__()
+    if not is_marked:
+        del document["model"]["strata"]["are_row_wise"]
+    model = restore(document)
+    assert COHORT.select(model.risk_score).equals(COHORT.select(fitted.risk_score))
+    if cut.meta.is_literal():
+        assert (
+            COHORT[:1].select(model.survival(0.4)).equals(COHORT.select(fitted.survival(0.4))[:1])
+        )
+    else:
+        with pytest.raises(InputError, match="depend on the other rows"):
+            model.survival(0.4)
 
 
 @pytest.mark.parametrize(

@@ -147,4 +147,5 @@ def _read_baseline(
         bounds, time, hazard, last_times, axis.tolerance, axis.is_duration, is_linear=True
     )
     keys = [table[each].gather(firsts) for each in names]
-    return baseline, Strata.of([(each, each) for each in names], keys) if names else None
+    named = [(each, each) for each in names]
+    return baseline, Strata.of(named, keys, table.schema) if names else None

@@ -34,7 +34,7 @@ class Hazard:
 
     @property
     def columns(self) -> Sequence[Column]:
-        return [*self.score.columns, *(self.strata.columns if self.strata else ())]
+        return [*self.score.columns, *(self.strata.columns_for_new_rows() if self.strata else ())]
 
     def table(self, at: Times | None, name: str) -> pl.DataFrame:
         """The strata, `time`, and the `survival` or `incidence` where every term is 0."""

@@ -1,6 +1,6 @@
 """The strata of a fitted model, and which of them a new row belongs to."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,15 +31,31 @@ class Strata:
     columns: Sequence[Column]
     keys: Sequence[tuple[Key, ...]]
     as_in_0_1: bool = False  # release 0.1 rounded Decimals to floats, and times to microseconds
+    are_row_wise: Sequence[bool] | None = None  # None if the model was stored without this
 
     @classmethod
-    def of(cls, named: Sequence[tuple[str, Column]], values: Sequence[pl.Series]) -> "Strata":
-        """`values` hold one row for each stratum, in order."""
+    def of(
+        cls, named: Sequence[tuple[str, Column]], values: Sequence[pl.Series], schema: pl.Schema
+    ) -> "Strata":
+        """`values` hold one row for each stratum, in order. `schema` is the training frame's."""
         columns = [
             name if isinstance(given, pl.Expr) and given.meta.is_column() else given
             for name, given in named
         ]
-        return cls([name for name, _ in named], columns, _rows(values))
+        are_row_wise = [_is_row_wise(given, schema) for given in columns]
+        return cls([name for name, _ in named], columns, _rows(values), are_row_wise=are_row_wise)
+
+    def columns_for_new_rows(self) -> Sequence[Column]:
+        """The columns, unless one would put a row in a stratum that depends on the other rows."""
+        are_row_wise = self.are_row_wise or [_is_row_wise(given, {}) for given in self.columns]
+        if not all(are_row_wise):
+            raise InputError(
+                f"The stratum `{self.columns[are_row_wise.index(False)]}` gives a row a value that "
+                "can depend on the other rows, so it would mean something else on new data. Write "
+                "its constants out, or add it with `with_columns`, and fit the model again. "
+                "`risk_score` needs no strata."
+            )
+        return self.columns
 
     def find(self, values: Sequence[pl.Series]) -> Ints:
         """Each row's stratum, or -1 where a value is null."""
@@ -76,6 +92,21 @@ def label(names: Sequence[str], values: Sequence[pl.Series], row: int) -> str:
     """One row's stratum, for a message."""
     shown = [(s.cast(pl.String) if s.dtype == pl.Datetime else s)[row] for s in values]
     return "the stratum " + ", ".join(f"{n} = {v!r}" for n, v in zip(names, shown, strict=True))
+
+
+def _is_row_wise(given: Column, schema: Mapping[str, pl.DataType]) -> bool:
+    """Whether polars would move a filter ahead of it, which it does only if that changes no row.
+
+    `meta.is_row_separable` will not do: in polars 2.0 it overlooks the mean in `x > x.mean()`.
+    """
+    if isinstance(given, str):
+        return True
+    types = {**dict.fromkeys(given.meta.root_names(), pl.Null()), **schema, "\0kept": pl.Boolean()}
+    try:
+        plan = pl.LazyFrame(schema=types).with_columns(given.alias("\0stratum")).filter("\0kept")
+        return not plan.explain().startswith("FILTER")
+    except pl.exceptions.PolarsError:  # this step needs the types, which an old model lacks
+        return all(_is_row_wise(part, schema) for part in given.meta.pop())
 
 
 def _rows(values: Sequence[pl.Series]) -> list[tuple[Key, ...]]:

@@ -35,6 +35,7 @@ class Training:
     covariates: Covariates
     outcome: Outcome
     strata: Sequence[tuple[str, Column]]  # each one's name, and how it was given
+    schema: pl.Schema  # of the user's frame
     confidence: float | None
 
     @classmethod
@@ -52,7 +53,9 @@ class Training:
         named = [
             pair for item in listed(strata) for pair in selection.expand(item, "strata").items()
         ]
-        return cls(formula, fitter, covariates, outcome, named, confidence)
+        assert selection.source is not None
+        schema = selection.source.collect_schema()
+        return cls(formula, fitter, covariates, outcome, named, schema, confidence)
 
     def cox(self, selected: pl.DataFrame) -> CoxModel:
         cohort, robust = self.outcome.read(selected), bool(self.outcome.weight or self.outcome.id)
@@ -76,7 +79,7 @@ class Training:
         if self.strata:
             firsts = cohort.rows[cohort.bounds[:-1]]
             keys = [field.read(selected).gather(firsts) for field in self.outcome.strata]
-            hazard = replace(hazard, strata=Strata.of(self.strata, keys))
+            hazard = replace(hazard, strata=Strata.of(self.strata, keys, self.schema))
         covariance, cause = None, self.outcome.cause
         if self.confidence is not None:
             covariance = maximum.sandwich(cohort) if robust else maximum.inverse
