@@ -340,6 +340,21 @@ class TestEstimates:
         assert_allclose(datasets(chart, "estimate")["estimate"], coefficients["hazard_ratio"])
         assert "site (west)" in texts(chart)
 
+    def test_subdistribution_hazard_ratios_are_named_so(self):
+        fits = [
+            survacc.fine_gray(part, "x1 + x2", event="status", cause=1).coefficients
+            for part in (COHORT[::2], COHORT[1::2])
+        ]
+        halves = pl.concat(fit.with_columns(half=k) for k, fit in enumerate(fits))
+        pooled = halves.survacc.pool(over="half"), halves.survacc.meta_analysis(over="half")
+        for result in (fits[0], fits[0].lazy().filter(term="x2"), *pooled):
+            chart = result.survacc.plot()
+            assert chart.title.text == "Subdistribution hazard ratios"
+            assert "Hazard ratio" not in chart.to_json()
+        cox = COHORT.survacc.cox("x3").coefficients
+        for result in (cox, pl.concat([fits[0], cox], how="diagonal")):
+            assert result.survacc.plot().title.text == "Hazard ratios"
+
     def test_the_drawn_roc_curve_has_the_area_of_auc(self):
         drawn = lines(COHORT.survacc.roc(risk="eta", horizon=0.5).survacc.plot())
         area = COHORT.survacc.auc(risk="eta", horizon=0.5)["estimate"].item()

@@ -247,7 +247,7 @@ def test_fine_gray_by_brute_force(df):
 
 def test_fine_gray_without_competing_events_is_cox():
     model, cox = COHORT.survacc.fine_gray("x1", cause=1), COHORT.survacc.cox("x1", id="id")
-    assert_allclose(model.coefficients[:, 1:], cox.coefficients[:, 1:], 1e-6)
+    assert_allclose(model.coefficients.drop("term", "note"), cox.coefficients[:, 1:], 1e-6)
 
 
 def test_the_start_of_a_large_fine_gray_fit_changes_nothing(monkeypatch):

@@ -8,6 +8,7 @@ import polars as pl
 from survacc.charts import forest, style
 from survacc.charts.names import Metric
 from survacc.charts.table import BESIDE, INTERVAL, Table
+from survacc.models.coefficients import SUBDISTRIBUTION
 
 _is_spline = pl.col("term").cast(pl.String).str.contains(r"(^|[:(])(bs|cr|cc|te)\(")
 _QUOTED = re.compile(r"""(?<![^:(])Q\((?:"([^"]*)"|'([^']*)')\)(?![^:\[),])""")
@@ -25,7 +26,9 @@ def chart(frame: pl.DataFrame | pl.LazyFrame, unit: str | None) -> style.Chart:
     if "hazard_ratio" in frame.collect_schema() and others.height:
         ratios = pl.col("estimate", *INTERVAL, *BESIDE).exp()
         table = replace(table, rows=others.with_columns(ratios))
-        metric, title = Metric("Hazard ratio", 1, "log"), "Hazard ratios"
+        is_fine_gray = others["note"].str.contains(SUBDISTRIBUTION).fill_null(False).all()
+        ratio = SUBDISTRIBUTION.capitalize() if is_fine_gray else "Hazard ratio"
+        metric, title = Metric(ratio, 1, "log"), f"{ratio}s"
         if splines.height:
             terms = splines["term"].cast(pl.String).str.replace_all(r"\[\d+\]", "")
             listed = ", ".join(terms.unique(maintain_order=True))

@@ -5,6 +5,9 @@ import numpy as np
 from survacc.inference.intervals import critical_value, normal_quantile, p_value
 from survacc.numerics.arrays import Floats
 
+# The `note` of a Fine-Gray model's coefficients, by which their chart knows them.
+SUBDISTRIBUTION = "subdistribution hazard ratio"
+
 
 def wald_columns(
     estimate: Floats,

@@ -50,8 +50,7 @@ def fine_gray(
     -------
     FineGrayModel
         With `coefficients`, `risk_score` (an expression), `incidence` (a curve) and `baseline`.
-        Its `hazard_ratio` is a subdistribution hazard ratio. A chart of the coefficients cannot
-        tell that, so set `chart.title.text`.
+        Its `hazard_ratio` is a subdistribution hazard ratio, as the column `note` says.
 
     Raises
     ------

@@ -9,7 +9,7 @@ import polars as pl
 from survacc.data.columns import frame_of
 from survacc.data.times import Times
 from survacc.errors import InputError
-from survacc.models.coefficients import wald_columns
+from survacc.models.coefficients import SUBDISTRIBUTION, wald_columns
 from survacc.models.cox.curve import CoxCurve, ModelCurve, SubdistributionCurve
 from survacc.models.cox.hazard import Hazard
 from survacc.models.cox.incidence import CauseSpecificCurve
@@ -212,6 +212,14 @@ class FineGrayModel(_Regression, kind="fine_gray"):
     """
 
     _title = "Fine-Gray"
+
+    @property
+    def coefficients(self) -> pl.DataFrame:
+        """The columns of `CoxModel.coefficients`, and a `note` that names the kind of ratio."""
+        table = super().coefficients
+        note = pl.Series("note", [SUBDISTRIBUTION] * table.height, pl.String)
+        # In the middle, so that both intervals are still printed.
+        return table.insert_column(table.get_column_index("p_value"), note)
 
     @property
     def incidence(self) -> ModelCurve:
