@@ -8,7 +8,11 @@ columns `time` and `event`, and predicted risks of the event by time 5 in `p`, s
 Each verb is also a function that takes the frame first, so `help(survacc.evaluate)` describes it.
 """
 
+import sys as _sys
+import typing as _typing
+
 from survacc import simulate
+from survacc import unknown_names as _unknown_names
 from survacc.api.by_name import SCALARS as _SCALARS
 from survacc.api.by_name import metric, scorer
 from survacc.api.namespaces import register as _register
@@ -108,3 +112,8 @@ _register(
     [globals()[name] for name in __all__ if hasattr(globals()[name], "__signature__")],
     scalars=_SCALARS.values(),
 )
+
+if not _typing.TYPE_CHECKING:  # a type checker would take every name as known
+
+    def __getattr__(name):
+        _unknown_names.refuse_name(_sys.modules[__name__], "survacc", name, _unknown_names.VERBS)

@@ -1,4 +1,4 @@
-"""What a namespace or a model says to a method name from another package."""
+"""What the package, a namespace or a model says to a name from another package."""
 
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -37,7 +37,7 @@ COX_MODEL = PREDICTING | {
 
 def refuse_name(owner: object, label: str, name: str, advice: Mapping[str, str]) -> NoReturn:
     """The `AttributeError` for a name that `owner` lacks, with the way to what was meant."""
-    own = [known for known in dir(owner) if not known.startswith("_")]
+    own = vars(owner).get("__all__") or [x for x in dir(owner) if not x.startswith("_")]
     hints = {other: hint for others, hint in advice.items() for other in others.split()}
     hints |= {known: f"Did you mean `{known}`?" for known in own}
     close = get_close_matches(name, hints, n=1, cutoff=0.8)

@@ -122,6 +122,9 @@ def test_the_receiver_of_an_expression_is_the_time():
 def test_names_from_other_packages_lead_to_ours(model):
     fine_gray = COHORT.survacc.fine_gray("x1", event=pl.col("event").cast(pl.Int8), cause=1)
     for owner, name, message in [
+        (survacc, "brier_score", "survacc has no `brier_score`. Use `prediction_error`"),
+        (survacc, "concordence", "Did you mean `concordance`"),
+        (survacc, "nothing_like_it", "It has `CoxModel`, .*`validate`, `with_risk_score`.$"),
         (COHORT.survacc, "brier_score", "Use `prediction_error`"),
         (COHORT.lazy().survacc, "kaplan_meier", "Use `risk_sets`"),
         (COHORT.survacc, "concordence", "Did you mean `concordance`"),
