@@ -336,3 +336,65 @@ def test_every_term_that_a_refusal_advises_works(function):
         learn(f"{function}(x, 2)", frame)
     advised = re.search(r"(?: as|rite) ((?:x \+ )?\w+\(.*\))", str(caught.value))[1]
     assert np.ptp(learn(advised, frame).matrix(frame)) > 0
+
+
+CONDITIONS = pl.DataFrame(
+    {
+        "a": [False, False, True],
+        "b": [True, False, False],
+        "n": [1, 2, 3],
+        "text": ["1", "2", "3"],
+        "narrow": pl.Series([4.1, 4.0, 4.2], dtype=pl.Float32),
+        "grade": pl.Series(["low", "mid", "high"], dtype=pl.Enum(["low", "mid", "high"])),
+        "stage": pl.Series(["I", "II", "III"], dtype=pl.Enum(["I", "II", "III", "IV"])),
+    }
+)
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("I(text == 1)", "no row can match"),
+        ("I('1' != n)", "no row can match"),
+        ("np.where(a == 'True', n, 0)", "no row can match"),
+        ("np.isin(n, ['1', '2'])", "no row can match"),
+        ("np.isin(n, {1, 2})", "Write a list"),
+        ("I(grade >= 'mid')", "by the alphabet"),
+        ("I(n > 1 & a)", "before it compares"),
+        ("I(n > -1 | a)", "before it compares"),
+        ("np.logical_or(a, a, b)", "Nest the calls"),
+        ("np.maximum(n, 2, 2 * narrow)", "Nest the calls"),
+    ],
+)
+def test_a_condition_that_numpy_would_misread_is_refused(formula, message):
+    with pytest.raises(InputError, match=message):
+        CONDITIONS.survacc.with_risk_score(formula, [1])
+    with pytest.raises(InputError, match=message):
+        CONDITIONS.with_columns(time="n", event=True).survacc.cox(formula, penalty=1)
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        ("I(narrow >= 4.1)", [1, 0, 1]),
+        ("I(4.1 == narrow)", [1, 0, 0]),
+        (f"I(narrow <= {CONDITIONS['narrow'].median()})", [1, 1, 0]),
+        ("np.digitize(narrow, [4.1, 4.2])", [1, 0, 2]),
+        ("np.isin(narrow, [4, 4.2])", [0, 1, 1]),
+        ("I(stage >= 'II')", [0, 1, 1]),
+        ("I(grade == 'mid')", [0, 1, 0]),
+        ("I((n > 1) & a)", [0, 0, 1]),
+        ("I(a == 1)", [0, 0, 1]),
+        ("I(0 < (n.astype(int) & 2))", [0, 1, 1]),
+    ],
+)
+def test_conditions_by_hand(formula, expected):
+    assert CONDITIONS.survacc.with_risk_score(formula, [1])["risk"].to_list() == expected
+
+
+def test_a_condition_meets_the_type_of_new_rows():
+    model = CONDITIONS.with_columns(time="n", event=True).survacc.cox("I(n == 2)", penalty=1)
+    with pytest.raises(InputError, match="no row can match"):
+        CONDITIONS.with_columns(n="text").select(model.risk_score)
+    unknown = pl.DataFrame({"text": [None]}).survacc.with_risk_score("I(text == '1')", [1])
+    assert unknown["risk"].to_list() == [None]

@@ -16,6 +16,7 @@ import numpy as np
 import patsy
 
 from survacc.errors import InputError
+from survacc.models.formulas.conditions import Comparison, comparisons, mistake_in
 from survacc.models.formulas.row_wise import is_row_wise, reads_columns, transform_parts
 from survacc.models.formulas.transforms import LEARNERS
 
@@ -43,11 +44,12 @@ class Code:
     needs_every_digit: bool = False  # of its columns, as `==` and `%` do
     learns: bool = False  # whether a transform takes anything from the training rows
     computes_options: bool = False  # as `cr(x, knots=np.quantile(x, ...))` does
+    comparisons: tuple[Comparison, ...] = ()
+    mistake: str | None = None  # refused on learning, so that a stored model still runs
 
     def run(self, columns: Mapping[str, Any], transform: Callable[..., Any]) -> Any:
         """Evaluate on arrays. `transform(position, name, *args)` stands in for each transform."""
-        if self.compiled is None:
-            return columns[self.columns[0]]
+        assert self.compiled is not None
         scope = {"_columns": columns, "_transform": transform, "_number": _number}
         return _evaluate(self.compiled, _FUNCTIONS | scope, self.text)
 
@@ -92,6 +94,8 @@ def _read_code(text: str) -> Code:
         or any(isinstance(p, _EXACT) or getattr(p, "attr", "") in _EXACT_FUNCTIONS for p in parts),
         learns=computes or any(map(_learns, transforms)),
         computes_options=computes,
+        comparisons=tuple(each for part in parts for each in comparisons(part)),
+        mistake=next(filter(None, map(mistake_in, parts)), None),
         **options,
     )
 

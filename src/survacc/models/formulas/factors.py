@@ -15,6 +15,7 @@ from survacc.data.keys import exact_keys
 from survacc.errors import FitError, InputError
 from survacc.models.formulas import transforms
 from survacc.models.formulas.code import compile_factor
+from survacc.models.formulas.conditions import Comparison
 from survacc.models.formulas.parsing import check_term_count
 from survacc.numerics.arrays import EXACT_FLOATS, Floats
 
@@ -40,7 +41,7 @@ class Factor:
     width: int = 1
     levels: tuple[Any, ...] | None = None
     states: dict[int, transforms.State] = field(default_factory=dict)
-    as_in_0_1: bool = False  # release 0.1 matched levels as floats, and let code see other rows
+    as_in_0_1: bool = False  # release 0.1 matched levels as floats, and took code as it came
 
     def content(self) -> dict[str, Any]:
         """The stored form."""
@@ -62,6 +63,7 @@ class Factor:
     @classmethod
     def learn(cls, text: str, frame: pl.DataFrame, count: Floats | None) -> tuple["Factor", Values]:
         """The factor and its values on the training rows, which hold no null."""
+        cls(text)._check_comparisons(frame)
         factor, result = cls.learn_transforms(text, frame, count)
         if not isinstance(result, pl.Series):
             return factor, result
@@ -75,7 +77,10 @@ class Factor:
         cls, text: str, frame: pl.DataFrame, count: Floats | None = None
     ) -> tuple["Factor", Values | pl.Series]:
         """The factor without levels, and its numbers or, if it is a category, its labels."""
-        if count is not None and compile_factor(text).computes_options:
+        code = compile_factor(text)
+        if code.mistake:
+            raise InputError(f"The formula term `{text}` {code.mistake}")
+        if count is not None and code.computes_options:
             raise InputError(
                 f"`{text}` computes an option from the rows, and would not see `count`. Write its "
                 "values out, or give a spline `df` alone."
@@ -85,7 +90,7 @@ class Factor:
             numeric = result.dtype.is_numeric()
         else:
             numeric = result.dtype.kind in "fiu"
-        if compile_factor(text).categorical or not numeric:
+        if code.categorical or not numeric:
             return factor, factor._series(result)
         values = factor._numbers(result)
         return cls(text, values.shape[1], None, factor.states), values
@@ -96,9 +101,19 @@ class Factor:
 
     def values(self, frame: pl.DataFrame, *, strict: bool = True) -> Values:
         """The values on rows that hold no null. Unless `strict`, an unknown level gives -1."""
+        self._check_comparisons(frame)
         if self.levels is None:
             return self._numbers(self._run(frame))
         return self._positions(self.labels(frame), strict)
+
+    @property
+    def _comparisons(self) -> Sequence[Comparison]:
+        return () if self.as_in_0_1 else compile_factor(self.text).comparisons
+
+    def _check_comparisons(self, frame: pl.DataFrame) -> None:
+        for comparison in self._comparisons:
+            if mistake := comparison.mistake(frame.get_column(comparison.column).dtype):
+                raise InputError(f"The formula term `{self.text}` {mistake}")
 
     def _run(self, frame: pl.DataFrame, count: Floats | None = None) -> pl.Series | Values:
         code = compile_factor(self.text)
@@ -113,6 +128,11 @@ class Factor:
                     f"C({series.name}) for a category, or add the term with `with_columns`."
                 )
         columns = {series.name: _array(series) for series in read}
+        for name, value, _ in self._comparisons:
+            # A Float32 4.1 widens to 4.0999999, and must still meet the cut point 4.1.
+            series = frame.get_column(name)
+            if series.dtype == pl.Float32 and not isinstance(value, str):
+                columns[name] = np.where((series == float(value)).to_numpy(), value, columns[name])
         result = self._compute(columns, count)
         if code.is_row_wise or self.as_in_0_1:
             return result
