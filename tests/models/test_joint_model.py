@@ -256,6 +256,8 @@ def test_bad_columns_are_named(message):
         ({"marker": "C(group) ~ year"}, "one number per visit"),
         ({"marker": "y ~ time"}, "reads 'time', which is the outcome"),
         ({"marker": "I(y / time) ~ year"}, "reads 'time', which is the outcome"),
+        ({"marker": "y ~ year + event", "event": pl.col("event") == 1}, "which is the outcome"),
+        ({"hazard": "time", "time": pl.col("time") * 1}, "which is the outcome"),
         ({"visit": "time"}, "`visit` reads 'time', which is the outcome"),
         ({"marker": "y ~ np.log(year)"}, "at every value of 'year' from 0"),
         ({"marker": "y ~ year + I(2 * year)"}, "a combination of the terms before it"),

@@ -96,9 +96,11 @@ class VisitColumns:
                 f"`hazard` takes baseline covariates, and reads the visit time {given.visit!r}. "
                 "Remove it: the baseline hazard already changes with time."
             )
-        outcomes = [name for name in (given.time, given.event) if isinstance(name, str)]
+        # Of several columns, as in exit - entry, one may well be known at baseline.
+        roots = (set(column(each).meta.root_names()) for each in (given.time, given.event))
+        outcomes = {name for names in roots if len(names) == 1 for name in names}
         for argument, names in (("visit", [given.visit]), ("marker", response), *terms.items()):
-            for name in set(names) & set(outcomes):
+            for name in outcomes.intersection(names):
                 raise InputError(
                     f"`{argument}` reads {name!r}, which is the outcome and unknown when a "
                     "prediction is made. `time` is the end of follow-up, and `visit` another "
