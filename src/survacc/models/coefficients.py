@@ -22,7 +22,7 @@ def wald_columns(
         few = None if clusters is None else np.full(len(error), clusters)
         with np.errstate(all="ignore"):
             reach = normal_quantile(confidence) if few is None else critical_value(confidence, few)
-            error = error + 0 * reach  # one cluster gives none
+            error = error + 0 * reach  # with one cluster `reach` is NaN, and so is the error
             low, high = estimate - reach * error, estimate + reach * error
             p = p_value(estimate / error, np.ones(len(error)), few)
     names = "estimate", "std_error", "conf_low", "conf_high", "p_value"

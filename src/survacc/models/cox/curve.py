@@ -151,7 +151,7 @@ class ModelValues(CurveValues):
         return self._ratios(scores, stratum), stratum
 
     def _ratios(self, scores: Floats, stratum: Ints) -> Floats:
-        """Their logs, if the baseline holds logs. Else finite, so that a hazard of 0 stays 0."""
+        """exp(score), kept finite so that a hazard of 0 stays 0. For a log baseline, the score."""
         return scores if self.baseline.is_log else np.exp(np.minimum(scores, 709))
 
     def _of(self, cohort: Cohort) -> tuple[Floats, Ints]:

@@ -25,7 +25,7 @@ from survacc.numerics.sorting import sort
 class _Steps(NamedTuple):
     """The event times of all causes together."""
 
-    counter: Baseline  # in place of a hazard, it gives the position after the last step so far
+    counter: Baseline  # its `hazard` numbers the steps, so `at` gives where a row stops in them
     shifts: Floats  # by cause and stratum: taken from the logs of the steps, and added to scores
     product_limit: ProductLimit
 
@@ -105,5 +105,5 @@ class _Values(ModelValues):
         return found[1] if self._is_survival else found[0]  # type: ignore[no-any-return]
 
     def _ratios(self, scores: Floats, stratum: Ints) -> Floats:
-        """Their logs, as rows by causes."""
+        """The logs of the hazard ratios, as rows by causes."""
         return np.ascontiguousarray((scores + self.shifts.take(stratum, axis=1)).T)

@@ -36,7 +36,7 @@ class _Regression(Stored):
     n_events: int
     log_likelihood: float
     null_log_likelihood: float
-    # Their effective number, if so few that intervals and tests must allow for it.
+    # The effective number of clusters, if it is so small that intervals must allow for it.
     few_clusters: float | None = field(default=None, kw_only=True)
     _title: ClassVar[str]
 
@@ -53,7 +53,7 @@ class _Regression(Stored):
         logs = wald_columns(
             self._linear.estimates, self.covariance, self.confidence, self.few_clusters
         )
-        # polars prints the first four columns and the last four.
+        # polars prints the first four columns and the last four, which hold both intervals.
         order = "estimate", "conf_low", "conf_high", "std_error", "p_value"
         columns = {name: logs[name] for name in order}
         with np.errstate(over="ignore"):

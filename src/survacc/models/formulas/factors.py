@@ -85,7 +85,8 @@ class Factor:
                 f"`{text}` computes an option from the rows, and would not see `count`. Write its "
                 "values out, or give a spline `df` alone."
             )
-        result = (factor := cls(text))._run(frame, count)
+        factor = cls(text)
+        result = factor._run(frame, count)  # which fills `states`
         if isinstance(result, pl.Series):
             numeric = result.dtype.is_numeric()
         else:

@@ -19,7 +19,7 @@ from survacc.models.formulas.design import (
     check_covariates,
     columns_of,
     complete_rows,
-    covariate_columns,
+    source_columns,
 )
 from survacc.models.formulas.factors import TEXT_TO_NUMBERS, Factor, first_few
 from survacc.models.formulas.layout import lay_out
@@ -47,8 +47,7 @@ class PublishedTerms:
         schema: Mapping[str, pl.DataType],
     ) -> "PublishedTerms":
         """Match coefficients with terms: by name, or else in the order written."""
-        columns = covariate_columns(formula, schema)
-        frame = pl.DataFrame([_made_up(name, schema[name]) for name in columns])
+        frame = pl.DataFrame([_made_up(x, schema[x]) for x in source_columns(formula, schema)])
         factors = tuple(_factor(text, frame, names) for text in parse(formula).factors)
         design = Design(formula, factors, *lay_out(formula, factors, intercept=False))
         if names is not None:
@@ -70,10 +69,8 @@ class PublishedTerms:
         """The linear predictor."""
         factors = tuple(replace(f, levels=_with_reference(f, frame)) for f in self.design.factors)
         design, centre = replace(self.design, factors=factors), np.zeros(len(self.coefficients))
-        return (
-            design.linear_predictor(frame, self.coefficients, centre, strict=strict)
-            + self.intercept
-        )
+        scores = design.linear_predictor(frame, self.coefficients, centre, strict=strict)
+        return scores + self.intercept
 
 
 def published_columns(formula: str) -> tuple[str, ...]:

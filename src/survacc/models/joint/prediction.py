@@ -20,8 +20,8 @@ from survacc.models.storage.stored import Content, fields_of
 from survacc.numerics.arrays import Floats
 from survacc.numerics.threads import thread_map
 
-_DEPTH = 18.0
-_KEY = "\x00id"  # the user's own name for it may look like a pattern
+_DEPTH = 18.0  # -log of the relative error of the integral over the random effects
+_KEY = "\x00id"  # to join on, as polars would read an id named like ^a$ as a pattern
 _DESIGNS = ("response", "fixed", "random", "hazard")
 _ADDED = ("landmark", "horizon", "survival", "survival_after_censoring")
 

@@ -28,7 +28,7 @@ class _Values(tuple[Any, ...]):
         return super().__new__(cls, values)
 
 
-# Text is the kind of a stored model.
+# By old module and class name: the stand-in or, for a model, the `kind` of its present class.
 _CLASSES: dict[str, dict[str, type | str]] = {
     "survacc.formulas": {},
     "survacc.formulas.design": {"Design": _Fields},

@@ -14,7 +14,7 @@ from survacc.models.storage import expressions
 
 
 def encode(value: Any) -> Any:
-    """An expression that the format has no words for stays as it is."""
+    """An expression that `describe` cannot write is kept: it pickles, and `save` refuses it."""
     match value:
         case dict():
             return {name: encode(item) for name, item in value.items()}
