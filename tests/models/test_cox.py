@@ -391,3 +391,27 @@ def test_terms_may_lie_far_apart_in_different_strata_and_periods():
 def test_odd_options_are_refused(argument, value):
     with pytest.raises(InputError, match=argument):
         COHORT.survacc.cox("x1", **{argument: value})
+
+
+@pytest.mark.parametrize("outlier", [1e5, -1e9, 1e15, 1e200])
+@pytest.mark.parametrize("design", ["early", "between events", "eventless stratum", "fine_gray"])
+def test_an_outlier_in_no_risk_set_changes_nothing(design, outlier):
+    frame = COHORT.select("time", "status", "x1", "x2", start=0.0, band=0)
+    verb, options, idle = survacc.cox, {"event": pl.col("status") > 0}, {"time": 1e-9}
+    if design == "between events":
+        options, idle = options | {"entry": "start"}, {"start": 0.3 + 1e-9, "time": 0.3 + 2e-9}
+    elif design == "eventless stratum":
+        options, idle = options | {"strata": "band"}, {"band": 1}
+    elif design == "fine_gray":
+        verb, options = survacc.fine_gray, {"event": "status", "cause": 1}
+    row = frame[:1].with_columns(status=0, x1=outlier, **idle).cast(frame.schema)
+    plain, spoilt = (verb(x, "x1 + x2", **options) for x in (frame, pl.concat([frame, row])))
+    assert_allclose(spoilt.coefficients[:, 1:5], plain.coefficients[:, 1:5], 1e-6)
+    name = "incidence" if design == "fine_gray" else "survival"
+    assert_allclose(*(frame.select(getattr(x, name)(0.4)) for x in (spoilt, plain)), 1e-6)
+
+
+def test_strata_from_a_pattern_follow_their_names():
+    model = COHORT.survacc.cox("x1", strata=pl.col("^x[23]$") > 0.3)
+    reversed_columns = COHORT.select(reversed(COHORT.columns))
+    assert_allclose(*(x.select(model.survival(0.4)) for x in (reversed_columns, COHORT)), 1e-12)

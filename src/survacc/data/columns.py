@@ -23,8 +23,12 @@ def column(given: Column, argument: str = "column") -> pl.Expr:
             "Add the values to the frame with `with_columns`, then pass the column's name. "
             "One value for all rows is `pl.lit(value)`."
         )
-    is_pattern = given == "*" or (given.startswith("^") and given.endswith("$"))
-    return pl.selectors.by_name(given).as_expr() if is_pattern else pl.col(given)
+    return pl.selectors.by_name(given).as_expr() if is_pattern(given) else pl.col(given)
+
+
+def is_pattern(name: str) -> bool:
+    """Whether polars would read this name as a pattern."""
+    return name == "*" or (name.startswith("^") and name.endswith("$"))
 
 
 def is_text(dtype: pl.DataType) -> bool:

@@ -9,7 +9,16 @@ from typing import Any
 
 import polars as pl
 
-from survacc.data.columns import Column, Columns, Frame, column, frame_of, listed, quoted
+from survacc.data.columns import (
+    Column,
+    Columns,
+    Frame,
+    column,
+    frame_of,
+    is_pattern,
+    listed,
+    quoted,
+)
 from survacc.errors import InputError
 from survacc.numerics.arrays import Bools
 from survacc.numerics.caching import cached
@@ -204,7 +213,9 @@ class Selection:
             raise InputError(f"`{argument}` selects no column of the frame: {given}.")
         if expression.meta.is_column_selection():
             return {name: column(name) for name in names}
-        return {name: pl.struct(expression).struct[k] for k, name in enumerate(names)}
+        # By name where polars allows, as a model meets new data in any order of columns.
+        fields = pl.struct(expression).struct
+        return {x: fields[k if is_pattern(x) else x] for k, x in enumerate(names)}
 
     def run(
         self,

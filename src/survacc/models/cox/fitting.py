@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
@@ -81,10 +82,22 @@ class Fitter:
         if cohort.count is not None:
             put(cohort.count, cohort.rows, count := np.empty(len(cohort)))
         design, matrix = Design.learn_with_matrix(formula, covariates, intercept=False, count=count)
-        efron, penalty = self.ties == "efron", float(self.penalty)
-        return design, maximise(
-            matrix, cohort, design.terms, efron=efron, penalty=penalty, sets=self.sets
+        efron, penalty, terms = self.ties == "efron", float(self.penalty), design.terms
+        fit = partial(
+            maximise, cohort=cohort, terms=terms, efron=efron, penalty=penalty, sets=self.sets
         )
+        try:
+            return design, fit(matrix)
+        except FitError:
+            # A row in no risk set adds nothing to the likelihood, but an outlier there drags the
+            # centre away, and with it the other rows' digits.
+            sets = self.sets(cohort, cohort.status == CASE)
+            is_met = sets.accumulate(np.ones(len(sets.first)), np.ones(len(cohort))) > 0
+            met = matrix[cohort.rows[is_met]]
+            clipped = np.asfortranarray(matrix.clip(met.min(axis=0), met.max(axis=0)))
+            if np.array_equal(clipped, matrix):
+                raise
+        return design, fit(clipped)
 
 
 def baseline_of(maximum: Maximum, cohort: Cohort) -> Baseline:
