@@ -103,6 +103,11 @@ def add_to_node(tree: np.ndarray, node: int, step: int, weight: float) -> None:
     """`tree[node : node + 16] += weight * tree[step : step + 16]`, as vector instructions."""
 
 
+@_instruction
+def add_to_line(values: np.ndarray, target: int, source: int) -> None:
+    """`values[target : target + 8] += values[source : source + 8]`, as vector instructions."""
+
+
 @inner
 def span(start: int, stop: int) -> Iterable[Any]:
     """A range of unsigned indices, which spare numba its test for negative ones at every access."""

@@ -1,4 +1,4 @@
-"""All that touches numba's private parts: its options, its cache and two instructions."""
+"""All that touches numba's private parts: its options, its cache and three instructions."""
 
 import gc
 import hashlib
@@ -158,3 +158,16 @@ def _add_to_node(_: Any, tree: Any, node: Any, step: Any, weight: Any) -> Any:
         builder.store(total, target, align=4)
 
     return types.void(tree, types.int64, types.int64, tree.dtype), generate
+
+
+def _add_to_line(_: Any, values: Any, target: Any, source: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        line = ir.VectorType(context.get_data_type(values.dtype), 8)
+        places = [
+            builder.bitcast(_address(context, builder, values, arguments[0], at), line.as_pointer())
+            for at in arguments[1:]
+        ]
+        total = builder.fadd(*(builder.load(at, align=8, typ=line) for at in places))
+        builder.store(total, places[0], align=8)
+
+    return types.void(values, types.int64, types.int64), generate

@@ -1,6 +1,7 @@
 """Sensitivity, specificity and predictive values at each threshold."""
 
-from typing import ClassVar
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -18,7 +19,7 @@ from survacc.inference.estimating import pointwise_std_error
 from survacc.inference.metric import Arguments, Metric
 from survacc.metrics.auc.estimate import NO_CASE, NO_CONTROL
 from survacc.metrics.levels import Levels
-from survacc.metrics.roc.sweeps import N_TERMS, factor, shares, side_errors
+from survacc.metrics.roc.sweeps import N_TERMS, N_TOTALS, factor, half_errors, shares
 from survacc.numerics.arrays import NO_FLOATS, Floats, Ints
 from survacc.numerics.searching import search_each
 from survacc.numerics.statistic import Statistic
@@ -41,6 +42,7 @@ class Roc(Metric):
         "decisions at one risk with `net_benefit`."
     }
     reads = "scores"
+    needs_ranks = True
     wide = ("sensitivity", "specificity", "ppv", "npv")
 
     def __init__(self, thresholds: Numbers | None) -> None:
@@ -63,73 +65,68 @@ class Roc(Metric):
         in_one_sweep = (
             influence and not cohort.has_clusters and (window.has_kaplan_meier or is_known)
         )
-        mass = weighting.mass  # before the threads start, as both read it
-        of_cuts, (group, axis, cuts, points, values) = in_parallel(
+        weighting.mass  # noqa: B018  (before the threads start, as both read it)
+        of_cuts, (group, axis, points, values) = in_parallel(
             lambda: _std_errors(window, levels) if in_one_sweep else None,
             lambda: self._shares(window, scores, levels),
             rows=len(cohort),
         )
         errors: list[Floats | None] = [None] * 4
         if in_one_sweep:
-            errors = list(_at(of_cuts, points))
+            errors = list(of_cuts[:, points])
         elif influence and self._thresholds is not None:
-            cuts = cuts.reshape(cohort.n_groups, -1)
+            cuts = axis["cut"].reshape(cohort.n_groups, -1)
             errors = [_clustered_error(weighting, scores.ranks, cuts, which) for which in range(4)]
 
         found = [
             Estimate(_ROC, "ipcw", Statistic(x), [Note(why, np.isnan(x))], (), error, group, axis)
-            for x, error, why in zip(values, errors, _REASONS, strict=True)
+            for x, error, why in zip(values[:4], errors, _REASONS, strict=True)
         ]
         if self.original is None:
             found[0].support, found[1].support = weighting.effective
             # A predictive value of 0 or 1 rests on those on its side of the threshold.
-            below = np.append(0, levels.sum(mass).cumsum())
-            low, here, high = (
-                below[x] for x in (levels.bounds[group], points - group, levels.bounds[group + 1])
-            )
-            known = np.add(*weighting.effective)[group] / (high - low)
-            found[2].trials, found[3].trials = (high - here) * known, (here - low) * known
+            known = np.add(*weighting.effective) / cohort.sum(weighting.mass)
+            values[4:] *= known if len(known) == 1 else known[group]
+            found[2].trials, found[3].trials = values[4:]
         return found
 
     def _shares(
         self, window: Window, scores: Scores, levels: Levels
-    ) -> tuple[Ints, dict[str, Floats], Ints, Ints, Floats]:
-        """As `_points`, then the cuts, their places among all cuts, and the four shares there."""
+    ) -> tuple[Ints, dict[str, Any], Ints | slice, Floats]:
+        """As `_points`, then the points' places among all cuts, and what `shares` gives there."""
         if self.original is None:
             group, axis = _points(window, scores, levels, self._thresholds)
         else:
             assert self.original.group is not None
             group, axis = self.original.group, dict(self.original.columns)
-        cuts = np.minimum(axis["cut"].astype(np.int64), levels.sizes[group])
-        points, weighting = levels.bounds[group] + group + cuts, window.weighting
-        values = np.empty((4, len(levels) + window.cohort.n_groups))
+        values, weighting = np.empty((6, len(levels) + window.cohort.n_groups)), window.weighting
         shares(levels.bounds, levels.sum(weighting.cases), levels.sum(weighting.controls), values)
-        return group, axis, cuts, points, _at(values, points)
-
-
-def _at(of_cuts: Floats, points: Ints) -> Floats:
-    is_whole = len(points) == of_cuts.shape[1] and (points[1:] > points[:-1]).all()
-    return of_cuts if is_whole else of_cuts.take(points, axis=1)
+        points: Ints | slice = slice(None)
+        if self._thresholds is not None or self.original is not None or window.undefined:
+            points = levels.bounds[group] + group + np.minimum(axis["cut"], levels.sizes[group])
+        return group, axis, points, values[:, points]
 
 
 def _points(
     window: Window, scores: Scores, levels: Levels, thresholds: Floats | None
-) -> tuple[Ints, dict[str, Floats]]:
+) -> tuple[Ints, dict[str, Any]]:
     """Each point's group, its threshold, and its cut: the number of levels that are negative."""
+    group: Ints
     n_groups, risks = window.cohort.n_groups, take(scores.risk, levels.examples)
     if thresholds is not None:
         ascending, position = np.unique(thresholds, return_inverse=True)
         passed = search_each(levels.bounds, risks, scores.edges(ascending))
         cuts = (passed - levels.bounds[:-1, None])[:, position].ravel()
         group = np.arange(n_groups).repeat(len(thresholds))
-        return group, {"threshold": np.tile(thresholds, n_groups), "cut": 1.0 * cuts}
+        return group, {"threshold": np.tile(thresholds, n_groups), "cut": cuts}
 
-    group = np.arange(n_groups).repeat(levels.sizes + 1)
+    group = np.arange(n_groups, dtype=np.int32).repeat(levels.sizes + 1)
     firsts = levels.bounds[:-1] + np.arange(n_groups)
-    axis = {
-        "threshold": np.insert(risks, levels.bounds[:-1], -np.inf),
-        "cut": np.arange(len(group), dtype=np.float64) - firsts[group],
-    }
+    cuts = np.arange(len(group), dtype=np.int32)
+    if n_groups > 1:
+        cuts -= firsts.astype(np.int32).repeat(levels.sizes + 1)
+    places = levels.bounds[:-1] if n_groups > 1 else 0
+    axis = {"threshold": np.insert(risks, places, -np.inf), "cut": cuts}
     if window.undefined:
         # A curve that stops short has no values to serve as thresholds.
         is_kept = ~np.any([np.asarray(where)[group] for _, where in window.undefined], axis=0)
@@ -141,19 +138,20 @@ def _points(
 def _std_errors(window: Window, levels: Levels) -> Floats:
     """Of the four shares at every cut, for independent rows."""
     cohort, weighting, censoring = window.cohort, window.weighting, window.censoring
-    slots = np.append(0, levels.sum(np.sign(weighting.mass)).cumsum()).astype(np.int32)
-    terms = np.empty((slots[-1], N_TERMS))
+    slots, totals = np.zeros(len(levels) + 2, np.int32), np.zeros((cohort.n_groups, 2, N_TOTALS))
+    # Each row of `terms` is one line of the processor's cache.
+    lines = np.empty((np.count_nonzero(weighting.mass > 0) + 1) * N_TERMS)
+    terms = lines[-lines.ctypes.data % 64 // 8 :][: len(lines) - N_TERMS].reshape(-1, N_TERMS)
     band = censoring.bands(cohort) if isinstance(censoring, KaplanMeierCensoring) else NO_BANDS
     stops = cohort.bounds[:-1] if weighting.add_censoring is None else window.stops
     count = NO_FLOATS if cohort.count is None else cohort.count
     rows = cohort.status, cohort.weight, count, band, weighting.mass, window.is_case, levels.of_row
-    factor(cohort.bounds, stops, *rows, slots.copy(), terms)
-    errors = np.empty((4, len(levels) + cohort.n_groups))
-
-    def sweep(side: int) -> None:
-        side_errors(levels.bounds, slots, terms, side, errors[side], errors[2 + side])
-
-    list(thread_map(sweep, range(2), rows=len(cohort)))
+    n_cuts, n_rows = len(levels) + cohort.n_groups, len(cohort)
+    room = np.empty(max(4 * n_cuts, 2 * n_rows))
+    factor(cohort.bounds, stops, *rows, room[: 2 * n_rows].reshape(-1, 2), slots, terms, totals)
+    errors = room.reshape(4, -1) if len(room) == 4 * n_cuts else np.empty((4, n_cuts))
+    half = partial(half_errors, levels.bounds, slots, terms, totals)
+    list(thread_map(lambda is_upper: half(is_upper, errors), (False, True), rows=len(cohort)))
     return errors
 
 
