@@ -12,7 +12,7 @@ is the Aalen-Johansen risk of the treated. With known censoring weights it is th
 import numpy as np
 
 from survacc.numerics.arrays import Bools, Floats, Ints
-from survacc.numerics.compiled import kernel, span
+from survacc.numerics.compiled import fetch_ahead, kernel, span, vector_sum
 
 # By truth value. A conversion would compile to a branch, mispredicted at every other row.
 _AS_FLOAT = np.array([0.0, 1.0])
@@ -117,9 +117,12 @@ def influence_on(
     influence: Floats,
     hazard: Floats,
     benefit: Floats,
+    subject: Ints,
+    of_subjects: Floats,
 ) -> None:
     """Each row's influence at the j-th threshold: through F, and in `hazard` through P's numerator.
 
+    If `subject` is not empty, both are added to `of_subjects` instead.
     The untreated have neither, and may be left out. P's denominator is each group's `everyone`.
     """
     for g in range(len(bounds) - 1):
@@ -139,5 +142,27 @@ def influence_on(
             own, is_treated = survival * influence[i], _AS_FLOAT[np.uint8(reach[i] > j)]
             diluted += own * hazard[i]
             survival *= 1 - hazard[i]
-            influence[i] = by_risk * is_treated * mass[i] * (own - diluted)
-            hazard[i] = by_share * is_treated * weight[i]
+            through_risk = by_risk * is_treated * mass[i] * (own - diluted)
+            through_share = by_share * is_treated * weight[i]
+            if len(subject):
+                fetch_ahead(of_subjects, subject, i)
+                of_subjects[np.uint32(subject[i])] += through_risk + through_share
+            else:
+                influence[i], hazard[i] = through_risk, through_share
+
+
+@kernel
+def sum_squares(
+    bounds: Ints, of_subjects: Floats, shares: Floats, benefit: Floats, squares: Floats
+) -> None:
+    """Per group, of the subjects' influences, with that through P's denominator taken off."""
+    for g in range(len(squares)):
+        squares[g] = _squares(of_subjects, shares, benefit[g], bounds[g], bounds[g + 1])
+
+
+@vector_sum
+def _squares(of_subjects: Floats, shares: Floats, benefit: float, start: int, stop: int) -> float:
+    total = 0.0
+    for s in span(start, stop):
+        total += (of_subjects[s] - benefit * shares[s]) ** 2
+    return total

@@ -1,6 +1,7 @@
 """Net benefit and its uncertainty at some thresholds, from those who are treated at each."""
 
 from functools import cache, partial
+from itertools import chain
 from typing import TypeAlias, cast
 
 import numpy as np
@@ -11,15 +12,16 @@ from survacc.data.cohort import Cohort
 from survacc.data.scores import Scores
 from survacc.data.weighting import AddCensoring
 from survacc.data.window import Window
-from survacc.metrics.net_benefit.sweeps import count_exceeded, curve, influence_on
+from survacc.metrics.net_benefit.sweeps import count_exceeded, curve, influence_on, sum_squares
 from survacc.numerics.arrays import NO_FLOATS, Bools, Floats, Ints
 from survacc.numerics.caching import cached
 from survacc.numerics.compiled import read_only
-from survacc.numerics.sums import add_at, products, sums_by
-from survacc.numerics.threads import in_slices, task_map
+from survacc.numerics.sums import add_at, sums_by, take
+from survacc.numerics.threads import in_parallel, in_slices
 
 # Where each threshold needs a sweep of its own, this many share one subset of treated rows.
 _THRESHOLDS_PER_SUBSET = 8
+_NO_SUBJECTS = np.empty(0, np.int32)
 # The groups' bounds, and each row's reach, weight, mass, and whether it is a case or is lost.
 _Rows: TypeAlias = tuple[Ints, Ints, Floats, Floats, Bools, Bools]
 
@@ -65,18 +67,21 @@ class Treated:
         in_one_sweep = influence and not cohort.has_clusters and self._add_censoring is None
         value, std_error = np.empty((2, cohort.n_groups, len(self.odds)))
         count = NO_FLOATS if cohort.count is None else cohort.count
-        curve(*self._rows, count, self.odds, in_one_sweep, value, std_error)
+        whole = partial(curve, *self._rows, count, self.odds, in_one_sweep, value, std_error)
         if influence and not in_one_sweep:
+            starts = range(least, most, _THRESHOLDS_PER_SUBSET)
+            tasks = [partial(self._std_errors, first) for first in starts]
+            _, *errors = in_parallel(whole, *tasks, rows=len(cohort))
+            for j, error in chain(*errors):
+                std_error[:, j] = error
             # Where everyone is treated or no one is, the error needs no sweep of its own.
             std_error[:, most:] = 0
             if least:
                 std_error[:, :least] = np.outer(
                     cohort.std_error(self._of_overall_risk()), 1 + self.odds[:least]
                 )
-            starts = range(least, most, _THRESHOLDS_PER_SUBSET)
-            for errors in task_map(self._std_errors, starts, rows=len(cohort)):
-                for j, error in errors:
-                    std_error[:, j] = error
+        else:
+            whole()
         if self._banded is not None:
             is_banded, _, banded = self._banded
             for mine, theirs in zip((value, std_error), banded.curve(influence), strict=True):
@@ -104,13 +109,14 @@ class Treated:
         if self._add_censoring is not None:
             return [(j, cohort.std_error(self._by_row(kept, rows, j, x))) for j, x in odds]
         assert cohort.subject is not None
-        subject, bounds, found = cohort.subject.take(kept), cohort.subject_bounds, []
+        subject, bounds, found = take(cohort.subject, kept), cohort.subject_bounds, []
+        room, totals = _room(rows), np.empty(bounds[-1])
         for j, own in odds:
-            by_log_mass, by_share, benefit = self._sweep(rows, j, own)
-            of_subjects = benefit if len(benefit) == 1 else benefit.repeat(np.diff(bounds))
-            totals = self._shares_of_subjects * -of_subjects
-            add_at(subject, np.add(by_share, by_log_mass, out=by_share), totals)
-            found.append((j, np.sqrt(products(bounds, totals, totals))))
+            totals.fill(0)
+            influence_on(*rows, cohort.total_weight, j, own, *room, subject, totals)
+            squares = np.empty(cohort.n_groups)
+            sum_squares(bounds, totals, self._shares_of_subjects, room[2], squares)
+            found.append((j, np.sqrt(squares)))
         return found
 
     @cached
@@ -123,7 +129,8 @@ class Treated:
     def _by_row(self, kept: Ints | None, rows: _Rows, j: int, odds: float) -> Floats:
         """Every row's influence, from the `rows` at the positions `kept`, or from all."""
         cohort = self._cohort
-        influence, by_share, benefit = self._sweep(rows, j, odds)
+        influence, by_share, benefit = room = _room(rows)
+        influence_on(*rows, cohort.total_weight, j, odds, *room, _NO_SUBJECTS, NO_FLOATS)
         if kept is not None:
             influence = sums_by(kept, influence, len(cohort))
         if self._add_censoring is not None:
@@ -135,10 +142,9 @@ class Treated:
         influence -= cohort.weight * cohort.per_row(benefit / cohort.total_weight)
         return influence
 
-    def _sweep(self, rows: _Rows, j: int, odds: float) -> tuple[Floats, Floats, Floats]:
-        found = np.empty(len(rows[1])), np.empty(len(rows[1])), np.empty(self._cohort.n_groups)
-        influence_on(*rows, self._cohort.total_weight, j, odds, *found)
-        return found
+
+def _room(rows: _Rows) -> tuple[Floats, Floats, Floats]:
+    return np.empty(len(rows[1])), np.empty(len(rows[1])), np.empty(len(rows[0]) - 1)
 
 
 def _reach(scores: Scores, thresholds: Floats) -> Ints:
@@ -151,4 +157,4 @@ def _reach(scores: Scores, thresholds: Floats) -> Ints:
 
 
 def _take(rows: _Rows, kept: Ints) -> _Rows:
-    return cast(_Rows, (kept.searchsorted(rows[0]), *(values.take(kept) for values in rows[1:])))
+    return cast(_Rows, (kept.searchsorted(rows[0]), *(take(values, kept) for values in rows[1:])))
