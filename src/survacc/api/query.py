@@ -108,7 +108,7 @@ class Query:
             sample = Sample(
                 at_risk, start, horizons, predictions, metric.reads, metric.model_weights
             )
-            sample.any_scale = metric.any_scale
+            sample.any_scale, sample.needs_ranks = metric.any_scale, metric.needs_ranks
             if self._censoring is not None:
                 sample.censoring, sample.has_censoring_curve = self._censoring(frame, sample), True
             elif self.tests_censoring and self._predictions:

@@ -51,7 +51,9 @@ class ColumnValues:
     def scores(self, cohort: Cohort, reads: Reads, is_survival: bool) -> Scores:
         assert len(self.values) or not len(cohort), "it has let go of its values"
         given = self.values
-        ranks = None if self.ranks is None else take(self.ranks, cohort.rows)
+        # Without some of the rows the ranks have gaps, which would pass for distinct scores.
+        has_ranks = self.ranks is not None and (reads != "scores" or len(cohort) == len(given))
+        ranks = take(self.ranks, cohort.rows) if self.ranks is not None and has_ranks else None
         if self.is_read_once:
             self.values, self.ranks = NO_FLOATS, None
         if reads == "ranks" and ranks is not None:

@@ -47,7 +47,7 @@ class Estimate:
     statistic: Statistic
     undefined: Sequence[Note] = ()  # the first that applies makes the point null
     remarks: Sequence[Note] = ()
-    std_error: Floats | None = None
+    std_error: Floats | None = None  # its own array, which the core mends in place
     group: Ints | None = None  # for a curve, each point's group, ascending
     columns: Mapping[str, Any] = field(default_factory=dict)  # such as the curve's axis
     # For a curve with equally many points in each group: the influence at the j-th, on demand.

@@ -1,6 +1,5 @@
 """Run a metric on one window, for the data or for a resample."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -14,7 +13,6 @@ from survacc.inference.estimate import Estimate
 from survacc.inference.metric import Metric
 from survacc.numerics.arrays import Floats
 from survacc.numerics.statistic import Statistic
-from survacc.numerics.sums import extremes
 from survacc.numerics.threads import task_map
 
 PAST_FOLLOW_UP = "the window ends after the last follow-up"
@@ -80,8 +78,8 @@ def _blank(estimate: Estimate, undefined: Sequence[Note], remarks: Sequence[Note
     statistic, group = estimate.statistic, estimate.group
     reasons = [note.take(group) for note in undefined] if undefined else []
     estimate.undefined = reasons = [x for x in (*reasons, *estimate.undefined) if x.applies]
-    if not math.isfinite(sum(extremes(statistic.value))):
-        is_wrong = ~np.isfinite(statistic.value)
+    if np.count_nonzero(is_finite := np.isfinite(statistic.value)) < len(is_finite):
+        is_wrong = ~is_finite
         if estimate.infinite is not None:
             is_wrong = np.isnan(statistic.value)
             infinite = Note(estimate.infinite, np.isinf(statistic.value))
@@ -89,9 +87,11 @@ def _blank(estimate: Estimate, undefined: Sequence[Note], remarks: Sequence[Note
         reasons.append(Note("the estimate is not finite", is_wrong))
     if remarks:
         estimate.remarks = [*(note.take(group) for note in remarks), *estimate.remarks]
-    for note in estimate.undefined:
-        value = np.where(note.where, np.nan, estimate.value)
-        estimate.statistic = Statistic(value, statistic.influence, statistic.sizes)
+    is_known = ~estimate.is_undefined if reasons else None
+    for note in reasons:
+        if np.count_nonzero(note.where & is_known):
+            value = np.where(note.where, np.nan, estimate.value)
+            estimate.statistic = Statistic(value, statistic.influence, statistic.sizes)
 
 
 def _summed(estimate: Estimate, cohort: Cohort) -> Estimate:

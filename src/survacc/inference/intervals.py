@@ -10,7 +10,9 @@ import numpy as np
 from survacc.data.notes import Note
 from survacc.errors import InputError
 from survacc.inference.estimate import Estimate, Scale
-from survacc.numerics.arrays import Bools, Floats
+from survacc.numerics.arrays import Bools, Floats, Ints
+from survacc.numerics.compiled import kernel, read_only
+from survacc.numerics.elementary import exp
 from survacc.numerics.threads import thread_map
 
 # A standard error below this is the round-off of one that is 0.
@@ -125,23 +127,26 @@ def add_interval(
     estimate: Estimate, confidence: float, percentiles: tuple[Floats, Floats] | None = None
 ) -> None:
     """Give an estimate its interval, from its standard error or from resamples' `percentiles`."""
-    if estimate.std_error is None:
+    if (error := estimate.std_error) is None:
         return
     assert estimate.support is not None
     value, measure, support = estimate.value, estimate.measure, estimate.support
-    critical, blank = critical_value(confidence, support), 0 * value
-    if len(support) != len(value):
+    critical, is_blank = critical_value(confidence, support), ~np.isfinite(value)
+    if len(support) not in (1, len(value)):
         support, critical = support[estimate.group], critical[estimate.group]
-    error = estimate.std_error = (
-        np.where(estimate.std_error < NEGLIGIBLE, 0, estimate.std_error) + blank
-    )
+    error[error < NEGLIGIBLE] = 0
+    error[is_blank] = np.nan
     # A count of few outcomes hides how often they might have occurred (Agresti and Coull).
     guarded = error if estimate.step is None else np.sqrt(error**2 + 2 * estimate.step**2)
-    if percentiles is None:
-        low, high = symmetric(value, critical * guarded * _for_skew(estimate, error), measure.scale)
-    else:
+    if percentiles is not None:
         stretch = critical / normal_quantile(confidence) * np.fmax(guarded / error, 1) - 1
         low, high = _stretched(*percentiles, value, stretch, LINKS[measure.scale])
+    elif measure.scale == "logit":
+        low, high = np.empty(len(value)), np.empty(len(value))
+        errors = read_only(error), read_only(guarded)
+        _limits_of_shares(read_only(value), *errors, critical, low, high)
+    else:
+        low, high = symmetric(value, critical * guarded, measure.scale)
     if estimate.alternative is not None:
         other, own = estimate.alternative
         reach = critical * (error if own is None else own)
@@ -151,30 +156,54 @@ def add_interval(
         low = np.where(_may_be_no_distance(value, wider, terms, confidence), low.clip(max=0), low)
     if measure.limits is not None:
         low, high = low.clip(*measure.limits), high.clip(*measure.limits)
-    is_thin = support < _FEWEST
-    is_flat = (error == 0) | (~(low < high) & (error == error) & ~is_thin)
-    if np.count_nonzero(is_flat | is_thin):
-        error[is_flat & is_thin] = np.nan  # one cluster cannot differ from the others
-        is_flat &= ~is_thin
-        low[is_flat | is_thin] = high[is_flat | is_thin] = np.nan
-        if measure.scale in ("logit", "cloglog"):
-            trials = support if estimate.trials is None else np.minimum(estimate.trials, support)
-            z = normal_quantile(confidence)
-            low[is_flat], high[is_flat] = wilson_interval(value[is_flat], trials[is_flat], z)
-        notes = Note(_TOO_FEW, is_thin), Note(_NO_VARIATION, is_flat & np.isnan(low))
-        estimate.remarks = [*estimate.remarks, *notes]
-    estimate.interval = low + blank, high + blank
+    estimate.interval = low, high
+    is_odd = ~(low < high) | (error == 0) | is_blank
+    if np.count_nonzero(is_thin := support < _FEWEST):
+        is_odd |= is_thin
+    if np.count_nonzero(is_odd):
+        _mend_limits(estimate, confidence, support, is_odd.nonzero()[0])
     if measure.name == "difference":
         p = p_value(value, guarded, support)
         estimate.p_value = np.where((error == 0) & (np.abs(value) >= NEGLIGIBLE), np.nan, p)
 
 
-def _for_skew(estimate: Estimate, std_error: Floats) -> Floats | float:
-    """A share that rests on k outcomes of the rarer kind is skewed even on the logit scale."""
-    if estimate.measure.scale != "logit":
-        return 1.0
-    inverse_k = (std_error / (estimate.value * (1 - estimate.value))) ** 2
-    return np.asarray(1 + 0.3 * np.minimum(inverse_k, 2))
+@kernel
+def _limits_of_shares(
+    value: Floats, error: Floats, guarded: Floats, critical: Floats, low: Floats, high: Floats
+) -> None:
+    """On the logit scale, where a share that rests on k outcomes of the rarer kind is still skewed.
+
+    A curve can have a point for each row, which would take numpy twenty passes.
+    """
+    for i in range(len(value)):
+        low[i] = critical[i if len(critical) > 1 else 0] * guarded[i]
+    for i in range(len(value)):
+        share, rest = value[i], 1 - value[i]
+        slope = 1 / (share * rest)
+        step = low[i] * slope * (1 + 0.3 * min((error[i] * slope) ** 2, 2.0))
+        odds_ratio = exp(step) if 0 <= step < np.inf else np.nan
+        low[i] = share / (share + rest * odds_ratio)
+        high[i] = share / (share + rest / odds_ratio)
+
+
+def _mend_limits(estimate: Estimate, confidence: float, support: Floats, points: Ints) -> None:
+    """At points without a sound interval: Wilson's for a share that does not vary, or else none."""
+    assert estimate.std_error is not None
+    assert estimate.interval is not None
+    value, error = estimate.value[points], estimate.std_error[points]
+    (low, high), support = estimate.interval, support.take(points, mode="clip")
+    is_thin = support < _FEWEST
+    estimate.std_error[points[is_thin & (error == 0)]] = np.nan  # one cluster cannot differ
+    gone = points[is_thin | (error == error) | ~np.isfinite(value)]
+    low[gone] = high[gone] = np.nan
+    flat = points[is_flat := ~is_thin & (error == error)]
+    if estimate.measure.scale in ("logit", "cloglog"):
+        trials = np.minimum(support, np.inf if estimate.trials is None else estimate.trials[points])
+        z = normal_quantile(confidence)
+        low[flat], high[flat] = wilson_interval(value[is_flat], trials[is_flat], z)
+    where = np.zeros((2, len(low)), np.bool_)
+    where[0, points], where[1, flat] = is_thin, np.isnan(low[flat])
+    estimate.remarks = [*estimate.remarks, Note(_TOO_FEW, where[0]), Note(_NO_VARIATION, where[1])]
 
 
 def _stretched(

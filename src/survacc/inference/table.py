@@ -1,8 +1,9 @@
 """The long table that every metric returns."""
 
 from collections.abc import Collection, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial, reduce
 from itertools import chain
+from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from survacc.inference.assess import Block
 from survacc.inference.estimate import Estimate
 from survacc.inference.metric import TIME, Metric
 from survacc.numerics.arrays import Ints
+from survacc.numerics.threads import thread_map
 
 ESTIMATE = ("estimate", "std_error", "conf_low", "conf_high")
 DIFFERENCE = ("difference", "difference_std_error", "difference_low", "difference_high")
@@ -26,7 +28,7 @@ _TYPES = {
     **dict.fromkeys(("landmark", "horizon"), TIME),
     **dict.fromkeys(("n", "n_events"), pl.Int64),
 }
-_CONSTANT = frozenset({str, int, type(None)})
+_CONSTANT = frozenset({str, int, float, type(None)})
 _NUMPY = {np.dtype(np.float64): pl.Float64, np.dtype(np.int64): pl.Int64}
 # What says which windows were scored recurs from call to call, and is slow to convert to polars.
 _RECURRING = ("landmark", "horizon", "n", "n_events")
@@ -117,19 +119,19 @@ class Table:
             repeat, group = np.divmod(group, len(outer))
             order = np.lexsort((first + repeat, group, p, outer[group]))
             group = group[order]
-        height, recurring, varying = len(group), [], []
+        height, recurring, varying = len(group), [], {}
         for k, name in enumerate(types):
             values: Any = whole.get(name)
             if type(values) not in _CONSTANT:
                 if name in _RECURRING and height <= _MOST_KEPT_ROWS and order is None:
                     values = values.dtype, values.tobytes()
                 else:
-                    varying.append((k, _series(name, values, height, order, types[name], axis)))
+                    varying[k] = partial(_series, name, values, height, order, types[name], axis)
                     values = None
             recurring.append(values)
         build = _kept_frame if height <= _MOST_KEPT_ROWS else _frame
         frame = build(tuple(types.items()), tuple(recurring), height, axis.unit).clone()
-        for k, series in varying:
+        for k, series in zip(varying, thread_map(call, varying.values(), rows=height), strict=True):
             frame.replace_column(k, series)
         return group if len(outer) == 1 else outer[group % len(outer)], frame
 
@@ -148,9 +150,10 @@ class Table:
         }
         for name in _RECURRING:
             if (values := getattr(block, name)) is not None:
-                columns[name] = values if group is None else values[group]
-        if len(block.n) == 1:
-            columns["n"], columns["n_events"] = block.n.item(), block.n_events.item()
+                if len(values) == 1:
+                    columns[name] = values.item()
+                else:
+                    columns[name] = values if group is None else values[group]
         columns.update(first.columns)
         notes: list[Note] = []
         for name, estimate in zip(self._metric.wide or ["estimate"], sharing, strict=True):
@@ -187,19 +190,22 @@ def _add_numbers(columns: dict[str, Any], name: str, estimate: Estimate) -> None
 
 def _shown(undefined: Sequence[Note], remarks: Sequence[Note]) -> list[Note]:
     """At each point the first reason why it is undefined, or else all remarks."""
-    notes, is_open = [], np.True_
-    for text, where in undefined:
-        notes.append(Note(text, where & is_open))
-        is_open = is_open & ~np.asarray(where)
+    notes = [*undefined[:1]]
     if undefined:
-        remarks = [Note(text, where & is_open) for text, where in remarks]
+        is_open = ~np.asarray(undefined[0].where)
+        for text, where in undefined[1:]:
+            notes.append(Note(text, where & is_open))
+            is_open = is_open & ~np.asarray(where)
+        remarks = [Note(note.text, note.where & is_open) for note in remarks if note.applies]
     return [note for note in (*notes, *remarks) if note.applies]
 
 
 def _described(notes: Sequence[Note], size: int) -> _Texts | str | None:
     """Each point's different notes as one text. Only the combinations that occur are joined."""
-    numbers, said = np.zeros(size, np.int64), [tuple[str, ...]()]
-    for text, where in notes:
+    is_noted = reduce(np.logical_or, [where for _, where in notes], np.zeros(size, np.bool_))
+    [noted] = is_noted.nonzero()
+    numbers, said = np.zeros(len(noted), np.int64), [tuple[str, ...]()]
+    for text, where in (note.take(noted) for note in notes):
         texts, which = (
             ([text], 0) if isinstance(text, str) else np.unique(text, return_inverse=True)
         )
@@ -208,8 +214,12 @@ def _described(notes: Sequence[Note], size: int) -> _Texts | str | None:
         numbers = occurring.searchsorted(pairs)
         found = [divmod(pair, len(texts) + 1) for pair in occurring.tolist()]
         said = [(*said[old], str(texts[new - 1])) if new else said[old] for old, new in found]
-    labels = tuple("; ".join(dict.fromkeys(each)) or None for each in said)
-    return labels[0] if len(labels) == 1 else _Texts(numbers, labels)
+    labels = tuple("; ".join(dict.fromkeys(each)) for each in said)
+    if len(noted) == size and len(labels) == 1:
+        return labels[0]
+    of_points = np.zeros(size, np.uint32)
+    of_points[noted] = numbers + 1
+    return _Texts(of_points, (None, *labels))
 
 
 def _stacked(parts: Sequence[dict[str, Any]], types: dict[str, Any]) -> dict[str, Any]:
@@ -237,7 +247,7 @@ def _series(
 ) -> pl.Series:
     if type(values) is _Texts:
         numbers = values.numbers if order is None else values.numbers[order]
-        return _labels(name, values.labels, dtype)[pl.Series(numbers.astype(np.uint32))]
+        return _labels(name, values.labels, dtype)[pl.Series(numbers.astype(np.uint32, copy=False))]
     if type(values) is not np.ndarray:
         values = np.full(height, values)
     values = values if order is None else values[order]
@@ -264,6 +274,8 @@ def _column(name: str, dtype: Any, value: Any, height: int, unit: Any) -> pl.Ser
     axis = TimeAxis(unit=unit)
     if type(value) is tuple:
         return _series(name, np.frombuffer(value[1], value[0]), height, None, dtype, axis)
+    if type(value) is float:
+        return _series(name, value, 1, None, dtype, axis).new_from_index(0, height)
     return _labels(name, (value,), axis.dtype if dtype is TIME else dtype).new_from_index(0, height)
 
 

@@ -1,6 +1,6 @@
 """The headline metrics of a validation, from one window."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from survacc.data.notes import Note
@@ -40,10 +40,15 @@ class Evaluate(Metric):
         return [Evaluate(self._method, scores=False), Evaluate(self._method, ranks=False)]
 
     def estimate(self, window: Window, scores: Scores, influence: bool) -> Iterator[Estimate]:
+        def of_part(part: Callable[[Window, Scores, bool], list[Estimate]]) -> list[Estimate]:
+            found = part(window, scores, influence)
+            for each in found:  # here, as the core would take one after another
+                if each.statistic.influence is not None:
+                    each.std_error = window.cohort.std_error(each.statistic.influence)
+            return found
+
         parts = [self._ranking] * self._ranks + [self._scoring] * self._scores
-        for rows in task_map(
-            lambda part: part(window, scores, influence), parts, rows=len(window.cohort)
-        ):
+        for rows in task_map(of_part, parts, rows=len(window.cohort)):
             yield from rows
 
     def _ranking(self, window: Window, scores: Scores, influence: bool) -> list[Estimate]:

@@ -14,7 +14,7 @@ from survacc.numerics.sums import gather, monotone, take, tiled_bounds
 from survacc.numerics.threads import slices, thread_count, thread_map
 
 _NO_GROUPS, _NO_STATUS = np.empty(0, np.int32), np.empty(0, np.int8)
-_MOVES_PER_ROW = 4
+_MOVES_PER_ROW, _MOST_TO_SORT = 4, 5000
 
 
 def sort(
@@ -50,9 +50,16 @@ def sort(
             keys[part].sort()
             return _unpack(keys[part], row_bits, values, order[part], ordered[part])
 
-        _partition(keys, parts := slices(n, threads))
+        parts = slices(n, threads)
+        _partition(keys, [part.start for part in parts[1:]])
         is_sorted = all(list(thread_map(sort_part, parts, rows=n)))
-        is_sorted = is_sorted and _mend(keys, row_bits, order, ordered)
+        for part in parts[1:]:
+            # Rows with the same leading bits may lie on both sides of a cut.
+            lead = int(keys[part.start]) >> row_bits << row_bits
+            run = slice(keys.searchsorted(lead), keys.searchsorted(lead + (1 << row_bits) - 1))
+            if is_sorted and np.count_nonzero(ordered[run][1:] < ordered[run][:-1]):
+                again = ordered[run].argsort(kind="stable")
+                order[run], ordered[run] = order[run][again], ordered[run][again]
     if is_sorted:
         return order, ordered
     # Very many values differ only in their last bits.
@@ -65,6 +72,12 @@ def sort(
 def ascending(values: Floats) -> Floats:
     """`np.unique`, which is slow to find out that a few values need no sorting."""
     return np.unique(values) if np.count_nonzero(values[1:] <= values[:-1]) else values
+
+
+def order_statistics(values: Floats, places: list[int]) -> Floats:
+    """`np.sort(values)[places]`."""
+    _partition(values := values.copy(), sorted(places))
+    return values.take(places)
 
 
 def group_of_rows(bounds: Ints) -> Ints | None:
@@ -121,12 +134,14 @@ def _ranks(bounds: Ints, order: Ints, ordered: Floats, descending: bool) -> Ints
     return ranks
 
 
-def _partition(keys: Ints, parts: list[slice]) -> None:
-    # numpy selects one position with vector instructions, and several without.
-    if middle := len(parts) // 2:
-        keys[parts[0].start : parts[-1].stop].partition(parts[middle].start - parts[0].start)
-        _partition(keys, parts[:middle])
-        _partition(keys, parts[middle:])
+def _partition(values: np.ndarray, places: list[int]) -> None:
+    """`values.partition(places)`, which uses vector instructions only for a single place."""
+    if places and len(values) <= _MOST_TO_SORT:
+        values.sort()
+    elif places:
+        values.partition(middle := places[len(places) // 2])
+        _partition(values[:middle], [k for k in places if k < middle])
+        _partition(values[middle + 1 :], [k - middle - 1 for k in places if k > middle])
 
 
 @kernel

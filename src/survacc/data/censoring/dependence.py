@@ -16,6 +16,7 @@ from survacc.data.scores import Scores
 from survacc.numerics.arrays import COMPETING, NO_FLOATS, Bools, Floats, Ints
 from survacc.numerics.compiled import kernel, read_only, span
 from survacc.numerics.searching import first_above
+from survacc.numerics.sorting import order_statistics
 from survacc.numerics.sums import highest
 
 # The chance of a false alarm in a window, by each of the two statistics.
@@ -35,8 +36,9 @@ _FEWEST_LEFT, _EARLY_INVERSE = 100, 4.0
 def bin_edges(cohort: Cohort, scores: Scores) -> tuple[np.ndarray, Floats]:
     """Numbers in the order of the prediction, and per stratum six of their order statistics."""
     if len(cohort.bounds) == 2 and cohort.count is None and not scores.is_ranked:
-        values, places = scores.as_given, [int(tail * len(cohort)) for tail in _TAILS]
-        return read_only(values), np.sort(values).take([places + [~k for k in places]])
+        places = [int(tail * len(cohort)) for tail in _TAILS]
+        places += [len(cohort) - 1 - k for k in places]
+        return read_only(scores.as_given), order_statistics(scores.as_given, places)[None]
     edges, count = np.empty((len(cohort.bounds) - 1, 6)), cohort.count
     _rank_edges(cohort.bounds, scores.ranks, NO_FLOATS if count is None else count, edges)
     return scores.ranks, edges

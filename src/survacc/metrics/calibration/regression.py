@@ -24,9 +24,9 @@ _LONGEST_STEP = 4.0
 # A term is collinear when those before it leave this share of its square, and constant when its
 # variance is that of round-off.
 _COLLINEAR, _CONSTANT = 1e-11, 1e-18
-# Strata of this size start from the fit to so many bins, which leaves one or two passes. Cox's
+# Strata of this size start from the fit to so many bins, which mostly leaves one pass. Cox's
 # method needs the times, and starts from the fit to one row in so many.
-_LARGE, _BINS, _THINNING = 60_000, 8192, 23
+_LARGE, _BINS, _THINNING = 60_000, 32768, 23
 
 
 @dataclass(eq=False)

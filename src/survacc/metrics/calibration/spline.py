@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from survacc.metrics.calibration.sweeps import to_risks
 from survacc.numerics.arrays import NO_FLOATS, Floats, Ints
 from survacc.numerics.compiled import kernel, span
 
@@ -28,12 +29,9 @@ def combined(bounds: Ints, coefficients: Floats, terms: Floats, factor: Floats) 
 
 def predicted(bounds: Ints, terms: Floats, coefficients: Floats) -> tuple[Floats, Floats]:
     """Each row's fitted risk, and its derivative by the linear predictor."""
-    hazard = combined(bounds, coefficients, terms, NO_FLOATS)
-    np.exp(np.minimum(hazard, 700, out=hazard), out=hazard)
-    risk = np.negative(hazard)
-    np.negative(np.expm1(risk, out=risk), out=risk)
-    hazard *= 1 - risk
-    return risk, hazard
+    steepness, risk = combined(bounds, coefficients, terms, NO_FLOATS), np.empty(terms.shape[1])
+    to_risks(steepness, risk)
+    return risk, steepness
 
 
 @kernel

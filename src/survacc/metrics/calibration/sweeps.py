@@ -92,6 +92,17 @@ def _hazards(size: int, eta: Floats, hazard: Floats, survival: Floats) -> None:
         survival[k] = exp(-min(hazard[k], 300.0))
 
 
+@kernel
+def to_risks(eta: Floats, risk: Floats) -> None:
+    """Each linear predictor's risk, and in its own place the derivative of that."""
+    for k in range(len(eta)):
+        risk[k] = exp(eta[k]) + 0 * eta[k]  # which passes NaN on
+    for k in range(len(eta)):
+        hazard = risk[k]
+        survival = exp(-hazard) if hazard < 300 else 0 * hazard
+        risk[k], eta[k] = _risk(hazard, survival), hazard * survival
+
+
 @inner
 def _risk(hazard: float, survival: float) -> float:
     """1 - survival would lose the digits of a small risk."""
@@ -128,12 +139,14 @@ def add_products(x: Floats, weight: Floats, size: int, room: Floats, sums: Float
 def add_to_bins(bounds: Ints, terms: Floats, mass: Floats, outcome: Floats, sums: Floats) -> None:
     """By stratum and bin of the first term, the sums of mass times 1, the outcome and each term.
 
-    The bins widen away from the centre, so that they cover every value.
+    The bins widen away from the centre, so that they cover every value. Cases and controls take
+    turns, since the chance gap between their means in one bin would cost the fit another pass.
     """
-    half = sums.shape[1] / 2
+    half = sums.shape[1] / 4
     for s in range(len(bounds) - 1):
         for i in span(bounds[s], bounds[s + 1]):
-            own = np.uint32(half + half * terms[0, i] / (abs(terms[0, i]) + 4))
+            place = np.uint32(half + half * terms[0, i] / (abs(terms[0, i]) + 4))
+            own = np.uint32(2 * place + (outcome[i] > 0.5))
             sums[s, own, 0] += mass[i]
             sums[s, own, 1] += mass[i] * outcome[i]
             for j in range(len(terms)):

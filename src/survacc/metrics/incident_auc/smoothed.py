@@ -56,24 +56,26 @@ def smoothed_auc(
     value = value.clip(0, 1, out=value)
     if not band:
         return value, None
-    # The second axis counts the cases so far, and goes on as a line between event times.
-    so_far = np.append(0.0, cases.cumsum())
-    rank, first = so_far[1:] - cases / 2, events.bounds[:-1].repeat(at.sizes)
-    after = search(events.bounds, events.time, at.bounds, at.time, strict=False)
-    after = np.minimum(np.maximum(after, first + 1), events.bounds[1:].repeat(at.sizes) - 1)
-    time = np.append(events.time, np.nan)
-    ranks = np.append(rank, np.nan)
-    before = np.maximum(after - 1, first)
-    share = np.nan_to_num((at.time - time[before]) / (time[after] - time[before])).clip(0, 1)
-    other, other_error, _ = fit(
-        rank, np.nan_to_num(ranks[before] + share * (ranks[after] - ranks[before]))
-    )
+    # The second axis counts the cases so far.
+    rank = cases.cumsum() - cases / 2
+    other, other_error, _ = fit(rank, rank if at is events else _between(events, rank, at))
     # Cases vary more where the AUC is nearer to one half, and the controls add noise of their own.
     noise = sums_between(cases * points, events.bounds) / sums_between(cases, events.bounds)
     local = np.fmax(other * (1 - other) / (noise * (1 - noise)).repeat(at.sizes), 1).clip(max=4)
     of_controls = variance.repeat(at.sizes) / np.maximum(_controls(cohort, at), 1)
     std_error = np.sqrt(std_error**2 + of_controls * (freedom > 0).repeat(at.sizes))
     return value, Band(std_error, (other, np.sqrt(local * (other_error**2 + of_controls))))
+
+
+def _between(events: EventTimes, values: Floats, at: EventTimes) -> Floats:
+    """A value for each event time, joined by lines and flat beyond each group's ends."""
+    first = events.bounds[:-1].repeat(at.sizes)
+    after = search(events.bounds, events.time, at.bounds, at.time, strict=False)
+    after = np.minimum(np.maximum(after, first + 1), events.bounds[1:].repeat(at.sizes) - 1)
+    time, values = np.append(events.time, np.nan), np.append(values, np.nan)
+    before = np.maximum(after - 1, first)
+    share = np.nan_to_num((at.time - time[before]) / (time[after] - time[before])).clip(0, 1)
+    return np.nan_to_num(values[before] + share * (values[after] - values[before]))
 
 
 def _controls(cohort: Cohort, at: EventTimes) -> np.ndarray:
