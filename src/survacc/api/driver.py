@@ -117,7 +117,7 @@ class EachGroup(WayIn):
                 return pl.Series(dtype=pl.Float64)
             rows, groups = unpacked(lists)
             if groups.codes is not None:
-                rows = rows.with_columns(pl.Series(GROUP_KEY, groups.codes))
+                rows = rows.hstack([pl.Series(GROUP_KEY, groups.codes)])
             _, table = _table([query], {"estimate": pl.Float64}, (), _BARE, rows, groups, ())
             return table.to_series()
 

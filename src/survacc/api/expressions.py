@@ -23,8 +23,7 @@ def unpacked(lists: pl.Series) -> tuple[pl.DataFrame, Groups]:
     within_limit(rows)
     if len(lists) == 1:
         return rows, Groups()
-    codes = np.arange(len(lists), dtype=np.int32).repeat(lists.list.len().cast(pl.Int64).to_numpy())
-    return rows, Groups(codes, len(lists))
+    return rows, Groups.of_sizes(lists.list.len().cast(pl.Int64).to_numpy())
 
 
 def per_row(

@@ -32,6 +32,13 @@ class Groups:
             groups = groups.split(_numbered(key, in_order))
         return groups
 
+    @classmethod
+    def of_sizes(cls, sizes: Ints) -> "Groups":
+        """For rows that lie group by group."""
+        groups = cls(np.arange(len(sizes), dtype=np.int32).repeat(sizes), len(sizes))
+        groups._bounds = np.append(0, sizes.cumsum())
+        return groups
+
     def split(self, inner: "Groups") -> "Groups":
         """These groups, each divided by another grouping."""
         if self.codes is None or inner.codes is None:

@@ -9,12 +9,12 @@ import numpy as np
 
 from survacc.numerics import counting_sort
 from survacc.numerics.arrays import CENSORED, Floats, Ints
-from survacc.numerics.compiled import kernel, read_only
+from survacc.numerics.compiled import kernel, read_only, span
 from survacc.numerics.sums import gather, monotone, take, tiled_bounds
 from survacc.numerics.threads import slices, thread_count, thread_map
 
 _NO_GROUPS, _NO_STATUS = np.empty(0, np.int32), np.empty(0, np.int8)
-_MOVES_PER_ROW, _MOST_TO_SORT = 4, 5000
+_MOVES_PER_ROW, _MOST_TO_SORT, _BLOCK, _STRETCH = 4, 5000, 16384, 128
 
 
 def sort(
@@ -41,15 +41,22 @@ def sort(
     ordered, row_bits = np.empty(n), n.bit_length()
     keys = np.empty(n, np.int64)
     _pack(values, groups, row_bits, 63 - row_bits - (n_groups - 1).bit_length(), keys)
-    if (threads := thread_count(n // 4)) == 1:
+
+    def sort_part(part: slice) -> bool:
+        keys[part].sort()
+        return _unpack(keys[part], row_bits, values, order[part], ordered[part])
+
+    threads = thread_count(n // 4)
+    if n_groups > 1 and n > 2 * _BLOCK and _is_ascending(groups):
+        # Rows that lie group by group are sorted a few groups at a time, within the cache.
+        cuts = [*np.unique(groups.searchsorted(groups[::_BLOCK])).tolist(), n]
+        parts = list(map(slice, cuts, cuts[1:]))
+        shares = [parts[share] for share in slices(len(parts), threads)]
+        is_sorted = all(list(thread_map(lambda own: all(map(sort_part, own)), shares, rows=n)))
+    elif threads == 1:
         keys.sort()
         is_sorted = _unpack(keys, row_bits, values, order, ordered)
     else:
-
-        def sort_part(part: slice) -> bool:
-            keys[part].sort()
-            return _unpack(keys[part], row_bits, values, order[part], ordered[part])
-
         parts = slices(n, threads)
         _partition(keys, [part.start for part in parts[1:]])
         is_sorted = all(list(thread_map(sort_part, parts, rows=n)))
@@ -128,6 +135,11 @@ class Ranker:
         return ranks
 
 
+def _is_ascending(groups: Ints) -> bool:
+    # A sample refutes most orders at once.
+    return not any(np.count_nonzero(x[1:] < x[:-1]) for x in (groups[::_BLOCK], groups))
+
+
 def _ranks(bounds: Ints, order: Ints, ordered: Floats, descending: bool) -> Ints:
     ranks = np.empty(len(order), np.int32)
     _rank(bounds, order, ordered, descending, ranks)
@@ -195,19 +207,21 @@ def _rank_alike(
 @kernel
 def _mend(keys: Ints, row_bits: int, order: Ints, ordered: Floats) -> bool:
     """Insertion-sort each run of equal leading bits. False if that would take too long."""
-    moves_left, descents = _MOVES_PER_ROW * len(keys), 0
-    for i in range(len(keys) - 1):
-        descents += ordered[i + 1] < ordered[i]
-    for i in range(1, len(keys) if descents else 0):
-        if ordered[i] < ordered[i - 1]:
-            row, value, j = order[i], ordered[i], i
-            while j > 0 and value < ordered[j - 1] and (keys[j - 1] ^ keys[i]) >> row_bits == 0:
-                order[j], ordered[j] = order[j - 1], ordered[j - 1]
-                j -= 1
-            order[j], ordered[j] = row, value
-            moves_left -= i - j
-            if moves_left < 0:
-                return False
+    moves_left, one = _MOVES_PER_ROW * len(keys), np.uint64(1)
+    for first in range(1, len(keys), _STRETCH):
+        last, descents = min(first + _STRETCH, len(keys)), 0
+        for k in span(first, last):
+            descents += ordered[k] < ordered[k - one]
+        for i in range(first, last if descents else 0):
+            if ordered[i] < ordered[i - 1]:
+                row, value, j = order[i], ordered[i], i
+                while j > 0 and value < ordered[j - 1] and (keys[j - 1] ^ keys[i]) >> row_bits == 0:
+                    order[j], ordered[j] = order[j - 1], ordered[j - 1]
+                    j -= 1
+                order[j], ordered[j] = row, value
+                moves_left -= i - j
+                if moves_left < 0:
+                    return False
     return True
 
 

@@ -75,7 +75,7 @@ def _between(events: EventTimes, values: Floats, at: EventTimes) -> Floats:
     time, values = np.append(events.time, np.nan), np.append(values, np.nan)
     before = np.maximum(after - 1, first)
     share = np.nan_to_num((at.time - time[before]) / (time[after] - time[before])).clip(0, 1)
-    return np.nan_to_num(values[before] + share * (values[after] - values[before]))
+    return np.asarray(np.nan_to_num(values[before] + share * (values[after] - values[before])))
 
 
 def _controls(cohort: Cohort, at: EventTimes) -> np.ndarray:

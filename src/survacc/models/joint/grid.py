@@ -145,6 +145,8 @@ def hermite_count(slopes: Floats, scale: float, term: Floats, depth: float) -> i
 def trapezoid_step(c: Floats, h: Floats, depth: float) -> float:
     """The error is exp(-2 pi y / step) times the integrand's growth at a distance y from the real
     line. The normal density grows as exp(y^2 / 2), and survival without bound at y = pi / (2 c)."""
-    curvature, steepest = 1 + product(c, 0, 0, h), max(c[0].max(), -c[0].min())
-    y = min(sqrt(2 * depth / curvature), pi / (2 * abs(steepest)))
+    curvature, steepest = 1 + product(c, 0, 0, h), 0.0
+    for slope in c[0]:
+        steepest = max(steepest, abs(slope))
+    y = min(sqrt(2 * depth / curvature), pi / (2 * steepest))
     return max(2 * pi * y / (depth + curvature * y**2 / 2), _MIN_STEP)
