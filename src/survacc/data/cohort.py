@@ -23,6 +23,7 @@ from survacc.numerics.sums import (
     tiled,
     tiled_bounds,
 )
+from survacc.numerics.threads import MAX_ROWS_AT_ONCE
 
 _COMPETING = np.array(COMPETING, np.int8)
 
@@ -184,6 +185,11 @@ class Cohort:
         inverse = np.empty(len(self))
         inverse_survival(self.bounds, self.time, self.status, self.weight, inverse)
         return inverse
+
+    def make_room(self, cached_array: str) -> None:
+        """Let go of an array that can be found again, if the cohort is large."""
+        if len(self) > MAX_ROWS_AT_ONCE:
+            vars(self).pop(cached_array, None)
 
     def sum(self, values: Floats | Bools) -> Floats:
         """Per group, the sum of a value per row."""

@@ -275,6 +275,7 @@ class ExpressionValues(CurveValues):
 
         pieces = zip(chunks, accumulate(map(len, chunks), initial=0), strict=False)
         list(thread_map(put_chunk, pieces, rows=len(series) // len(chunks)))
+        cohort.make_room("places")
 
 
 def marked(expression: pl.Expr, kind: str) -> pl.Expr:

@@ -56,7 +56,7 @@ class Window:
             return cohort.pooled(self._stops_and_cases[1])
         return cohort.sum(self.is_case * np.asarray(cohort.count)).astype(np.int64)
 
-    @cached
+    @property
     def is_inside(self) -> Bools:
         """Whether each row's follow-up ends in the window, other than by censoring at its end."""
         bounds = self.cohort.bounds

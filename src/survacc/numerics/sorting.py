@@ -38,13 +38,15 @@ def sort(
         counts[1:] -= counts[:-1]
         return order, np.tile(distinct, n_groups).repeat(counts)
 
-    ordered, row_bits = np.empty(n), n.bit_length()
-    keys = np.empty(n, np.int64)
-    _pack(values, groups, row_bits, 63 - row_bits - (n_groups - 1).bit_length(), keys)
+    # The sorted values take over the memory of the keys.
+    keys, row_bits = np.empty(n, np.int64), n.bit_length()
+    ordered = keys.view(np.float64)
+    value_bits = 63 - row_bits - (n_groups - 1).bit_length()
+    _pack(values.view(np.int64), groups, row_bits, value_bits, keys)
 
     def sort_part(part: slice) -> bool:
         keys[part].sort()
-        return _unpack(keys[part], row_bits, values, order[part], ordered[part])
+        return _unpack(keys[part], row_bits, values, groups, order[part], ordered[part])
 
     threads = thread_count(n // 4)
     if n_groups > 1 and n > 2 * _BLOCK and _is_ascending(groups):
@@ -55,18 +57,13 @@ def sort(
         is_sorted = all(list(thread_map(lambda own: all(map(sort_part, own)), shares, rows=n)))
     elif threads == 1:
         keys.sort()
-        is_sorted = _unpack(keys, row_bits, values, order, ordered)
+        is_sorted = _unpack(keys, row_bits, values, groups, order, ordered)
     else:
         parts = slices(n, threads)
         _partition(keys, [part.start for part in parts[1:]])
         is_sorted = all(list(thread_map(sort_part, parts, rows=n)))
-        for part in parts[1:]:
-            # Rows with the same leading bits may lie on both sides of a cut.
-            lead = int(keys[part.start]) >> row_bits << row_bits
-            run = slice(keys.searchsorted(lead), keys.searchsorted(lead + (1 << row_bits) - 1))
-            if is_sorted and np.count_nonzero(ordered[run][1:] < ordered[run][:-1]):
-                again = ordered[run].argsort(kind="stable")
-                order[run], ordered[run] = order[run][again], ordered[run][again]
+        # Rows with the same leading bits may lie on both sides of a cut.
+        is_sorted = is_sorted and _mend(groups, order, ordered)
     if is_sorted:
         return order, ordered
     # Very many values differ only in their last bits.
@@ -125,7 +122,7 @@ class Ranker:
         if self._is_shared and size:
             if (order := self._order) is None:
                 order = self._order = sort(values[-size:])[0]
-            room = np.empty(size, np.int32), np.empty(size), np.zeros(size, np.int64)
+            room = np.empty(size, np.int32), np.empty(size)
             done = _rank_alike(read_only(values), order, self._bounds, descending, *room, ranks)
             if done == repeats:
                 return ranks
@@ -157,8 +154,7 @@ def _partition(values: np.ndarray, places: list[int]) -> None:
 
 
 @kernel
-def _pack(values: Floats, groups: Ints, row_bits: int, value_bits: int, keys: Ints) -> None:
-    bits = values.view(np.int64)
+def _pack(bits: Ints, groups: Ints, row_bits: int, value_bits: int, keys: Ints) -> None:
     low = high = monotone(bits[0])
     for i in range(len(bits)):
         key = monotone(bits[i])
@@ -174,11 +170,13 @@ def _pack(values: Floats, groups: Ints, row_bits: int, value_bits: int, keys: In
 
 
 @kernel
-def _unpack(keys: Ints, row_bits: int, values: Floats, order: Ints, ordered: Floats) -> bool:
+def _unpack(
+    keys: Ints, row_bits: int, values: Floats, groups: Ints, order: Ints, ordered: Floats
+) -> bool:
     for i in range(len(keys)):
         order[i] = keys[i] & ((1 << row_bits) - 1)
     gather(values, order, 0, len(order), ordered)
-    return _mend(keys, row_bits, order, ordered)
+    return _mend(groups, order, ordered)
 
 
 @kernel
@@ -189,7 +187,6 @@ def _rank_alike(
     descending: bool,
     order: Ints,
     ordered: Floats,
-    zeros: Ints,
     ranks: Ints,
 ) -> int:
     """Rank predictions for as long as their order is near the `likely` one. Gives how many."""
@@ -198,24 +195,26 @@ def _rank_alike(
         for i in range(size):
             order[i] = likely[i]
         gather(values[k * size : (k + 1) * size], likely, 0, size, ordered)
-        if not _mend(zeros, 0, order, ordered):
+        if not _mend(order[:0], order, ordered):
             return k
         _rank(bounds, order, ordered, descending, ranks[k * size :])
     return len(values) // size
 
 
 @kernel
-def _mend(keys: Ints, row_bits: int, order: Ints, ordered: Floats) -> bool:
-    """Insertion-sort each run of equal leading bits. False if that would take too long."""
-    moves_left, one = _MOVES_PER_ROW * len(keys), np.uint64(1)
-    for first in range(1, len(keys), _STRETCH):
-        last, descents = min(first + _STRETCH, len(keys)), 0
+def _mend(groups: Ints, order: Ints, ordered: Floats) -> bool:
+    """Insertion-sort each group. False if that would take too long."""
+    moves_left, one = _MOVES_PER_ROW * len(order), np.uint64(1)
+    for first in range(1, len(order), _STRETCH):
+        last, descents = min(first + _STRETCH, len(order)), 0
         for k in span(first, last):
             descents += ordered[k] < ordered[k - one]
         for i in range(first, last if descents else 0):
             if ordered[i] < ordered[i - 1]:
                 row, value, j = order[i], ordered[i], i
-                while j > 0 and value < ordered[j - 1] and (keys[j - 1] ^ keys[i]) >> row_bits == 0:
+                while j > 0 and value < ordered[j - 1]:
+                    if len(groups) and groups[order[j - 1]] != groups[row]:
+                        break
                     order[j], ordered[j] = order[j - 1], ordered[j - 1]
                     j -= 1
                 order[j], ordered[j] = row, value

@@ -21,7 +21,7 @@ from survacc.metrics.reversal import reversal
 from survacc.numerics.arrays import COMPETING, NO_FLOATS, Bools, Floats
 from survacc.numerics.sorting import dense_ranks
 from survacc.numerics.statistic import Statistic
-from survacc.numerics.threads import MAX_ROWS_AT_ONCE, MIN_ROWS
+from survacc.numerics.threads import MIN_ROWS
 
 _ENTERS_LATE = (
     "Uno's weights assume that everyone is followed from the start, which `entry` contradicts "
@@ -96,8 +96,7 @@ def _share(
         # Under one curve, both rows of a pair read it at the same time.
         first = np.multiply(cases, inverse, out=cases if rivals is None else None)
         del inverse
-        if len(cohort) > MAX_ROWS_AT_ONCE:
-            vars(cohort).pop("inverse_censoring", None)  # to make room for the sweeps
+        cohort.make_room("inverse_censoring")
         later = OrderedPairs(cohort, scores, first, cohort.compact_weight, influence)
     earned, possible, earlier = later.earned, later.possible, None
     if rivals is not None:
