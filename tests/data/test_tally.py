@@ -51,6 +51,12 @@ def test_rows_that_differ_only_after_the_first_thousands_are_left_alone():
     assert tally.tallied(POINTS.with_columns(late=late)) is None
 
 
+def test_a_column_in_the_middle_tells_rows_apart_too():
+    frame = POINTS.select("time", "event", "site", "p", twice=2 * pl.col("p"))
+    expected = frame.group_by(pl.all()).agg(count=pl.len().cast(pl.Float64))
+    assert_frame_equal(tally.tallied(frame)[1], expected, check_row_order=False)
+
+
 def test_rows_that_share_a_hash_are_not_merged():
     key = np.zeros(1, np.uint64)
     for bits in (1, 0):
@@ -87,14 +93,28 @@ def test_curves_that_read_one_row_at_a_time():
     curves = {
         "model": POINTS.survacc.cox("bs(p, 3)", strata="site").survival,
         "grid": survacc.curve([1 - pl.col("p")], times=[10]),
+        "function": lambda time: (-time / 10 * pl.col("p")).exp(),
     }
     found, expected = both_ways(lambda: POINTS.survacc.evaluate(survival=curves, horizon=[5, 10]))
     assert_frame_equal(found, expected, rel_tol=1e-6, abs_tol=1e-8)
 
 
-def test_a_curve_that_reads_other_rows_sees_them_all():
+@pytest.mark.parametrize(
+    "rate",
+    [
+        pl.col("p") / pl.col("p").mean(),
+        (pl.col("p") > pl.col("p").median()).cast(pl.Float64),
+        pl.col("p").rank() / 60_000,
+        pl.col("p").mean().over("site"),
+        pl.col("p").shift(fill_value=0.5),
+        pl.col("p") * 60_000 / pl.len(),
+        pl.col("p") + pl.row_index() / 60_000,
+        pl.col("p").map_batches(lambda x: x / x.mean(), pl.Float64),
+    ],
+)
+def test_a_curve_that_reads_other_rows_sees_them_all(rate):
     def curve(time):
-        return (-time / 10 * pl.col("p") / pl.col("p").mean()).exp()
+        return (-time / 10 * rate).exp()
 
     found = POINTS.survacc.prediction_error(survival=curve, horizon=10)
     expected = POINTS.survacc.prediction_error(survival=curve(pl.lit(10)), horizon=10)

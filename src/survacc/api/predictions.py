@@ -11,6 +11,7 @@ from survacc.data.columns import listed
 from survacc.data.curves import (
     CurveReader,
     CurveValues,
+    ExpressionValues,
     OwnCurve,
     evaluate,
     is_marked,
@@ -43,11 +44,18 @@ class PredictionArgument:
     source: _Source
     after_censoring: _Source | None
     has_event_free: bool = False  # as an incidence from a model of every cause has
-    is_row_wise: bool = False  # whether a row's selected values are all that it depends on
+    is_function: bool = False  # of the user's own
 
     @property
     def is_curve(self) -> bool:
         return callable(self.source)
+
+    def is_row_wise(self, frame: pl.DataFrame, time: pl.DataType) -> bool:
+        """Whether a row's selected values are all that it depends on."""
+        if self.after_censoring is not None or isinstance(self.source, _Postponed):
+            return False
+        curve = self.source(frame) if self.is_function and callable(self.source) else None
+        return not isinstance(curve, ExpressionValues) or curve.is_row_wise(time)
 
     def read(self, frame: pl.DataFrame, cohort: Cohort, column: ColumnValues | None) -> Prediction:
         """`column` is the source, if that has been read already."""
@@ -125,10 +133,9 @@ def select_predictions(
             weights = select(other, "survival_after_censoring", "survival_after_censoring")
         source = select(item, argument, name)
         is_whole = getattr(item, "has_event_free", False)
-        # A user's function may read other rows, and polars 2.0's `is_row_separable` misses that.
-        row_wise = weights is None and (isinstance(source, Field) or isinstance(item, OwnCurve))
+        is_function = callable(item) and not isinstance(item, OwnCurve)
         predictions.append(
-            PredictionArgument(name, argument == "survival", source, weights, is_whole, row_wise)
+            PredictionArgument(name, argument == "survival", source, weights, is_whole, is_function)
         )
     return predictions
 

@@ -68,8 +68,10 @@ class Query:
         is_plain = not (outcome.count or outcome.id or outcome.entry or self._censoring)
         # Comparing the columns of a long grid would cost more than reading a few of them.
         is_narrow = frame.width <= _OTHER_COLUMNS + len(sources) * self.timing.count
-        is_worth_trying = is_plain and is_narrow and all(each.is_row_wise for each in sources)
-        return tallied(frame) if is_worth_trying else None
+        if not (is_plain and is_narrow):
+            return None
+        time = outcome.axis(frame).dtype
+        return tallied(frame) if all(each.is_row_wise(frame, time) for each in sources) else None
 
     def counting(self) -> "Query":
         """The same query of a `tally`."""

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from survacc.data import checks
+from survacc.data.callbacks import is_row_wise
 from survacc.data.cohort import Cohort
 from survacc.data.columns import frame_of, quoted
 from survacc.data.notes import Note
@@ -233,6 +234,11 @@ class ExpressionValues(CurveValues):
     def __getstate__(self) -> dict[str, Any]:
         # A lambda does not pickle, and its expression serves as well.
         return vars(self) | {"_curve": None, "_ready": {}}
+
+    def is_row_wise(self, time: pl.DataType) -> bool:
+        """Whether a row's own inputs are all that its values depend on."""
+        schema = {field.name: field.read(self._frame).dtype for field in self._fields}
+        return bool(is_row_wise(self._varying, schema | {_TIME: time}))
 
     def read_ahead(self, cohort: Cohort, times: Floats) -> CurveValues:
         ready, distinct = copy(self), np.unique(times)

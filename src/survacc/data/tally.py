@@ -1,17 +1,18 @@
 """Identical rows, which abound where times are days and scores are points, as one with a count."""
 
 import math
-from typing import Any
+from functools import partial
 
 import numpy as np
 import polars as pl
 
+from survacc.data.columns import frame_of
 from survacc.data.selection import Field
 from survacc.numerics.arrays import Ints
 from survacc.numerics.compiled import kernel, read_only, span
 from survacc.numerics.hashing import numbered, scrambled
-from survacc.numerics.sums import counts, examples
-from survacc.numerics.threads import in_slices
+from survacc.numerics.sums import counts, examples, take
+from survacc.numerics.threads import in_parallel, in_slices
 
 COUNT = Field("count", "count", "count")
 # A tally repays its making from this many rows on, and from this many for each distinct one.
@@ -26,29 +27,55 @@ _NUMPY_TYPES = frozenset(
 
 def tallied(frame: pl.DataFrame) -> tuple[Ints, pl.DataFrame] | None:
     """One position of each distinct row, and those rows with their `COUNT`. None if they abound."""
-    size, columns = min(_PROBE * math.isqrt(frame.height), frame.height), []
-    probe = np.zeros(size, np.uint64)
-    for series in frame.get_columns():
+    size = min(_PROBE * math.isqrt(frame.height), frame.height)
+    # Continuous times show at once, so the other columns are left unread.
+    if (times := _bits(frame.to_series())) is None or not _has_repeats([times[:size]]):
+        return None
+    columns = [times]
+    for series in frame.get_columns()[1:]:
         if (bits := _bits(series)) is None:
             return None
-        _mix(bits[:size], probe)
         columns.append(bits)
-        # Continuous times or scores show at once, so the other columns are left unread.
-        is_checked = len(columns) in (1, frame.width)
-        if is_checked and not numbered(probe, size - _FEWEST_REPEATS, np.int32):
+    # The many columns of a curve mostly tell no more rows apart than its last ones do.
+    few = columns[:2] + columns[2:][-2:]
+    if not _has_repeats([bits[:size] for bits in few]):
+        return None
+    for hashed in (few, columns) if len(few) < len(columns) else [columns]:
+        if not (found := _numbered(hashed, min(frame.height // _ROWS_PER_CELL, _MOST_CELLS))):
             return None
-    keys = np.zeros(frame.height, np.uint64)
-    in_slices(lambda k: [_mix(bits[k], keys[k]) for bits in columns], len(keys))
-    if not (found := numbered(keys, min(len(keys) // _ROWS_PER_CELL, _MOST_CELLS), np.int32)):
-        return None
-    cell, n_cells = found[0], len(found[1])
+        if tally := _verified(frame, columns, found[0], len(found[1])):
+            return tally
+    return None
+
+
+def _verified(
+    frame: pl.DataFrame, columns: list[Ints], cell: Ints, n_cells: int
+) -> tuple[Ints, pl.DataFrame] | None:
+    """The tally, unless rows that share a hash differ."""
     rows = examples(cell, n_cells)
-    cells = frame[pl.Series(rows.view(np.uint32))]
-    pairs: list[Any] = list(zip(columns, map(_bits, cells), strict=True))
-    # Different rows may share a hash.
-    if not all(in_slices(lambda k: all(_agree(x[k], cell[k], y) for x, y in pairs), len(cell))):
-        return None
-    return rows, cells.hstack([pl.Series(COUNT.key, counts(cell, n_cells).astype(np.float64))])
+
+    def agree(own: list[Ints]) -> bool:
+        return all(_agree(bits, cell, take(bits, rows)) for bits in own)
+
+    def cells() -> pl.DataFrame:
+        count = pl.Series(COUNT.key, counts(cell, n_cells).astype(np.float64))
+        # On a frame, polars would wake its threads.
+        chosen = pl.Series(rows.view(np.uint32))
+        return frame_of([*(series.gather(chosen) for series in frame), count])
+
+    checks = partial(agree, columns[::2]), partial(agree, columns[1::2])
+    found, *agreed = in_parallel(cells, *checks, rows=len(cell) * len(columns) // 20)
+    return (rows, found) if all(agreed) else None
+
+
+def _has_repeats(samples: list[Ints]) -> bool:
+    return _numbered(samples, len(samples[0]) - _FEWEST_REPEATS) is not None
+
+
+def _numbered(columns: list[Ints], most: int) -> tuple[Ints, Ints] | None:
+    keys = np.zeros(len(columns[0]), np.uint64)
+    in_slices(lambda k: [_mix(bits[k], keys[k]) for bits in columns], len(keys))
+    return numbered(keys, most, np.int32)
 
 
 def _bits(series: pl.Series) -> Ints | None:

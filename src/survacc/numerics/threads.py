@@ -86,13 +86,13 @@ def in_parallel(*tasks: Callable[[], Any], rows: int) -> list[Any]:
     return list(task_map(call, tasks, rows=rows))
 
 
-def in_slices(function: Callable[[slice], Result], length: int) -> list[Result]:
-    """A function of each of some slices of a range, for work of a few nanoseconds a position."""
-    if length < _FEWEST_TO_SLICE:
+def in_slices(function: Callable[[slice], Result], length: int, cost: int = 1) -> list[Result]:
+    """A function of each of some slices of a range, for work of `cost` nanoseconds a position."""
+    if (work := length * cost) < _FEWEST_TO_SLICE:
         return [function(slice(0, length))]
     # Several for each thread, as some take longer and a thread may come late.
-    count = min(4 * polars_threads(), length // (4 * MIN_ROWS))
-    return list(thread_map(function, slices(length, count), rows=length))
+    count = min(4 * polars_threads(), work // (4 * MIN_ROWS))
+    return list(thread_map(function, slices(length, count), rows=work))
 
 
 def in_ranges(function: Callable[..., None], length: int, *arguments: Any) -> None:

@@ -1,6 +1,7 @@
 """The partial likelihood of a Cox model, its derivatives and its residuals."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from survacc.models.cox.risk_sets import RiskSets, term_slices
 from survacc.numerics.arrays import CASE, Floats, Ints
 from survacc.numerics.linear_algebra import cross_products, dot
 from survacc.numerics.sums import sums_by, take
-from survacc.numerics.threads import in_parallel, in_slices, thread_map
+from survacc.numerics.threads import in_parallel, in_slices
 
 # Scores this far apart neither overflow nor, where rows also leave a sum, use up its 32 digits.
 _WIDEST, _WIDEST_WITH_ENTRY = 300.0, 50.0
@@ -50,11 +51,8 @@ class PartialLikelihood:
             x -= self.centre[terms, None]
             self.ranges[terms], self._observed[terms] = np.ptp(x, axis=1), dot(x, self._cases)
 
-        self.sets: RiskSets = in_parallel(
-            lambda: sets(cohort, case),
-            lambda: list(thread_map(gather, term_slices(self._x), rows=self._x.size)),
-            rows=len(cohort),
-        )[0]
+        tasks = [partial(gather, terms) for terms in term_slices(self._x)]
+        self.sets: RiskSets = in_parallel(lambda: sets(cohort, case), *tasks, rows=len(cohort))[0]
         self.times, self.origin = cohort.time[self.sets.first], self.centre
         self._arranged, self._risk = self.sets.arrange(self._x), np.empty(len(cohort))
         self.mean_weight = float(self.sets.weight.sum()) / max(self.sets.subjects.sum(), 1) or 1.0
@@ -146,7 +144,7 @@ class PartialLikelihood:
             risk = np.einsum("j,ji", coefficients, self._x[:, rows], out=self._risk[rows])
             np.multiply(np.exp(risk, out=risk), self._weight[rows], out=risk)
 
-        in_slices(exponentiate, len(self._risk))
+        in_slices(exponentiate, len(self._risk), cost=len(coefficients) // 3 + 1)
         self._arranged_risk = self.sets.arrange(self._risk[None])[0]
         self._totals: Floats = self.sets.totals(self._arranged_risk)
         return float(self._observed @ coefficients - dot(np.log(self._totals), self.sets.weight))

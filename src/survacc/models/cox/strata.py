@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from survacc.data.columns import Column
+from survacc.data.callbacks import is_row_wise
+from survacc.data.columns import Column, column
 from survacc.data.groups import Groups
 from survacc.data.keys import Key, exact_keys
 from survacc.errors import InputError
@@ -95,18 +96,10 @@ def label(names: Sequence[str], values: Sequence[pl.Series], row: int) -> str:
 
 
 def _is_row_wise(given: Column, schema: Mapping[str, pl.DataType]) -> bool:
-    """Whether polars would move a filter ahead of it, which it does only if that changes no row.
-
-    `meta.is_row_separable` will not do: in polars 2.0 it overlooks the mean in `x > x.mean()`.
-    """
-    if isinstance(given, str):
-        return True
-    types = {**dict.fromkeys(given.meta.root_names(), pl.Null()), **schema, "\0kept": pl.Boolean()}
-    try:
-        plan = pl.LazyFrame(schema=types).with_columns(given.alias("\0stratum")).filter("\0kept")
-        return not plan.explain().startswith("FILTER")
-    except pl.exceptions.PolarsError:  # this step needs the types, which an old model lacks
-        return all(_is_row_wise(part, schema) for part in given.meta.pop())
+    if (found := isinstance(given, str) or is_row_wise(given, schema)) is not None:
+        return found
+    # This step needs the types, which an old model lacks.
+    return all(_is_row_wise(part, schema) for part in column(given).meta.pop())
 
 
 def _rows(values: Sequence[pl.Series]) -> list[tuple[Key, ...]]:

@@ -225,7 +225,7 @@ def check_complete(names: Sequence[str], frame: pl.DataFrame) -> None:
     _check_schema(names, frame.schema)
     for series in map(frame.get_column, names):
         count, found = series.null_count(), "null"
-        if not count and series.dtype.is_float():
+        if not count and series.dtype.is_float() and not np.isfinite(float(series.sum())):
             count = len(series) - int(np.count_nonzero(np.isfinite(series.to_numpy())))
             found = "NaN or infinite"
         if count:
