@@ -1,7 +1,8 @@
 """Identical rows, which abound where times are days and scores are points, as one with a count."""
 
 import math
-from functools import partial
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,8 +12,8 @@ from survacc.data.selection import Field
 from survacc.numerics.arrays import Ints
 from survacc.numerics.compiled import kernel, read_only, span
 from survacc.numerics.hashing import numbered, scrambled
-from survacc.numerics.sums import counts, examples, take
-from survacc.numerics.threads import in_parallel, in_slices
+from survacc.numerics.sums import counts, examples
+from survacc.numerics.threads import in_slices, slices, thread_map
 
 COUNT = Field("count", "count", "count")
 # A tally repays its making from this many rows on, and from this many for each distinct one.
@@ -52,20 +53,21 @@ def _verified(
     frame: pl.DataFrame, columns: list[Ints], cell: Ints, n_cells: int
 ) -> tuple[Ints, pl.DataFrame] | None:
     """The tally, unless rows that share a hash differ."""
-    rows = examples(cell, n_cells)
+    rows, given = examples(cell, n_cells), frame.get_columns()
+    chosen = pl.Series(rows.view(np.uint32))
 
-    def agree(own: list[Ints]) -> bool:
-        return all(_agree(bits, cell, take(bits, rows)) for bits in own)
+    def cells_of(part: slice) -> list[pl.Series] | None:
+        # `gather`, or indexing the frame, would wake the threads of polars.
+        found = [series[chosen] for series in given[part]]
+        pairs: Iterable[Any] = zip(columns[part], map(_bits, found), strict=True)
+        return found if all(_agree(bits, cell, of_cell) for bits, of_cell in pairs) else None
 
-    def cells() -> pl.DataFrame:
-        count = pl.Series(COUNT.key, counts(cell, n_cells).astype(np.float64))
-        # On a frame, polars would wake its threads.
-        chosen = pl.Series(rows.view(np.uint32))
-        return frame_of([*(series.gather(chosen) for series in frame), count])
-
-    checks = partial(agree, columns[::2]), partial(agree, columns[1::2])
-    found, *agreed = in_parallel(cells, *checks, rows=len(cell) * len(columns) // 20)
-    return (rows, found) if all(agreed) else None
+    halves, work = slices(len(columns), 2), len(cell) * len(columns) // 20
+    first, second = thread_map(cells_of, halves, rows=work)
+    if first is None or second is None:
+        return None
+    count = pl.Series(COUNT.key, counts(cell, n_cells).astype(np.float64))
+    return rows, frame_of([*first, *second, count])
 
 
 def _has_repeats(samples: list[Ints]) -> bool:
@@ -80,7 +82,7 @@ def _numbered(columns: list[Ints], most: int) -> tuple[Ints, Ints] | None:
 
 def _bits(series: pl.Series) -> Ints | None:
     """Unsigned integers that are equal only where the values are, if the type has such."""
-    if isinstance(series.dtype, pl.Duration | pl.Date | pl.Enum | pl.Categorical):
+    if type(series.dtype) in (pl.Duration, pl.Date, pl.Enum, pl.Categorical):
         series = series.to_physical()
     if type(series.dtype) not in _NUMPY_TYPES or series.has_nulls():
         return None

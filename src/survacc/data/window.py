@@ -8,7 +8,7 @@ from survacc.data.censoring.weights import Censoring, KaplanMeierCensoring
 from survacc.data.cohort import Cohort
 from survacc.data.notes import Note
 from survacc.data.weighting import Weighting
-from survacc.numerics.arrays import CASE, CENSORED, Bools, Floats, Ints
+from survacc.numerics.arrays import CASE, CENSORED, NO_FLOATS, Bools, Floats, Ints
 from survacc.numerics.caching import cached
 from survacc.numerics.compiled import kernel, span
 from survacc.numerics.searching import first_above
@@ -49,12 +49,9 @@ class Window:
         """In each stratum, the first of the rows that are event-free at the end."""
         return self._stops_and_cases[0]
 
-    @cached
+    @property
     def n_events(self) -> Ints:
-        cohort = self.cohort
-        if cohort.once.count is None:
-            return cohort.pooled(self._stops_and_cases[1])
-        return cohort.sum(self.is_case * np.asarray(cohort.count)).astype(np.int64)
+        return self.cohort.pooled(self._stops_and_cases[1])
 
     @property
     def is_inside(self) -> Bools:
@@ -118,9 +115,8 @@ class Window:
 
 def find_stops(cohort: Cohort, ends: Floats) -> tuple[Ints, Ints]:
     stops, cases = np.empty(len(ends), np.int64), np.empty(len(ends), np.int64)
-    _find_stops(
-        cohort.bounds, cohort.time, cohort.status, ends, cohort.axis.tolerance, stops, cases
-    )
+    rows = cohort.time, cohort.status, NO_FLOATS if cohort.count is None else cohort.count
+    _find_stops(cohort.bounds, *rows, ends, cohort.axis.tolerance, stops, cases)
     return stops, cases
 
 
@@ -129,13 +125,15 @@ def _find_stops(
     bounds: Ints,
     time: Floats,
     status: Ints,
+    subjects: Floats,
     ends: Floats,
     tolerance: float,
     stops: Ints,
     cases: Ints,
 ) -> None:
     """For each repeat of each stratum: the first row that is event-free at the end, and the cases
-    before it. The rows are given once, and `stops` counts through their repeats."""
+    before it. The rows are given once, and `stops` counts through their repeats. `subjects` is
+    empty where each row is one."""
     strata = len(bounds) - 1
     for s in range(strata):
         counted, count = bounds[s], 0
@@ -150,5 +148,5 @@ def _find_stops(
             if stop < counted:
                 counted, count = bounds[s], 0
             for i in span(counted, stop):
-                count += status[i] == CASE
+                count += (status[i] == CASE) * (int(subjects[i]) if len(subjects) else 1)
             stops[k], cases[k], counted = stop + k // strata * len(time), count, stop

@@ -20,7 +20,6 @@ Result = TypeVar("Result")
 
 # With fewer rows, waking a thread and passing the GIL around costs more than it saves.
 MIN_ROWS = 30_000
-_FEWEST_TO_SLICE = 8 * MIN_ROWS
 # Each task has working arrays of its own, so only this many rows are worked on at once.
 MAX_ROWS_AT_ONCE = 6_000_000
 _most_threads = 1
@@ -88,7 +87,7 @@ def in_parallel(*tasks: Callable[[], Any], rows: int) -> list[Any]:
 
 def in_slices(function: Callable[[slice], Result], length: int, cost: int = 1) -> list[Result]:
     """A function of each of some slices of a range, for work of `cost` nanoseconds a position."""
-    if (work := length * cost) < _FEWEST_TO_SLICE:
+    if (work := length * cost) < 8 * MIN_ROWS:
         return [function(slice(0, length))]
     # Several for each thread, as some take longer and a thread may come late.
     count = min(4 * polars_threads(), work // (4 * MIN_ROWS))
@@ -97,7 +96,7 @@ def in_slices(function: Callable[[slice], Result], length: int, cost: int = 1) -
 
 def in_ranges(function: Callable[..., None], length: int, *arguments: Any) -> None:
     """`in_slices` for a kernel whose first two arguments are its range."""
-    if length < _FEWEST_TO_SLICE:
+    if length < 8 * MIN_ROWS:
         function(0, length, *arguments)
     else:
         in_slices(lambda part: function(part.start, part.stop, *arguments), length)
