@@ -99,8 +99,9 @@ def to_risks(eta: Floats, risk: Floats) -> None:
         risk[k] = exp(eta[k]) + 0 * eta[k]  # which passes NaN on
     for k in range(len(eta)):
         hazard = risk[k]
-        survival = exp(-hazard) if hazard < 300 else 0 * hazard
-        risk[k], eta[k] = _risk(hazard, survival), hazard * survival
+        risk[k] = _risk(hazard, exp(-hazard) if hazard < 300 else 0 * hazard)
+        # An interval divides by the same rounded 1 - risk again.
+        eta[k] = hazard * (1 - risk[k])
 
 
 @inner
