@@ -116,11 +116,10 @@ def fit(rows: Rows, start: Floats, free: int, influence: bool) -> Fit:
     information = np.zeros((count, 1 + (rows.method == "pseudo"), free, free))
     sums = np.zeros(count), np.zeros((count, free)), information
     scores = np.empty((free if is_cox else 1, n * influence))
-    sweep: Callable[..., None] = partial(
-        sweep_times if is_cox else sweep_outcomes, rows.bounds, terms, rows.mass, rows.outcome
-    )
+    given = rows.bounds, terms, rows.mass, rows.outcome
+    sweep: Callable[..., None] = partial(sweep_outcomes, rows.method == "pseudo" or None, *given)
     if is_cox:
-        sweep = partial(sweep, rows.time, work_space(rows.bounds, free))
+        sweep = partial(sweep_times, *given, rows.time, work_space(rows.bounds, free))
     # By kind of information: each stratum's step, and each group's inverse and rank.
     kinds = information.shape[1]
     steps, inverse = np.zeros((count, kinds, free)), np.zeros((groups, kinds, free - 1, free - 1))

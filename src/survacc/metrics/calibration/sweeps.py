@@ -5,6 +5,8 @@ information in the leading coefficients. Any further ones are held. On request i
 rows' `scores`: each row's weight times the derivative of that gradient by the weight.
 """
 
+from typing import Literal
+
 import numpy as np
 
 from survacc.data.weighting import CHUNK
@@ -16,6 +18,7 @@ from survacc.numerics.sums import dot
 
 @kernel
 def sweep_outcomes(
+    squares: Literal[True] | None,
     bounds: Ints,
     terms: Floats,
     mass: Floats,
@@ -27,11 +30,11 @@ def sweep_outcomes(
     information: Floats,
     scores: Floats,
 ) -> None:
-    """The binomial likelihood or, with room for a second information, least squares.
+    """The binomial likelihood, or least `squares`. Given None, numba compiles only the first.
 
     A row's scores are its first one times its terms, so only that is given.
     """
-    free, is_squares = gradient.shape[1], information.shape[1] > 1
+    free = gradient.shape[1]
     x, work = np.empty((free, CHUNK)), np.empty((5, CHUNK))
     eta, slope, bend, exact, room = work[0], work[1], work[2], work[3], work[4]
     for s in range(len(bounds) - 1):
@@ -40,7 +43,7 @@ def sweep_outcomes(
             load(terms, first, size, b[s, 0], b[s], x, eta)
             # These come in as each row's hazard and survival.
             _hazards(size, eta, slope, bend)
-            if is_squares:
+            if squares is not None:
                 value[s] += _squares(size, mass[first:], outcome[first:], slope, bend, exact)
             else:
                 value[s] += _binomial(size, eta, mass[first:], outcome[first:], slope, bend)

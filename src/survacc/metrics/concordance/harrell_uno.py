@@ -87,6 +87,9 @@ def _share(
         rivals = _weighed(cohort, cohort.status == COMPETING, inverse)
     later: OrderedPairs | BandedPairs
     if inverse is None:
+        if influence and len(cohort) < MIN_ROWS:
+            # Counts gain little here, and as floats they share the compiled sweeps of Uno's C.
+            cases = cases.astype(np.float64, copy=False)
         later = OrderedPairs(cohort, scores, cases, cohort.compact_weight, influence)
     elif bands is not None:
         later = BandedPairs(

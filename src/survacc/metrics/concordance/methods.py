@@ -4,7 +4,7 @@ from survacc.data.window import Window
 from survacc.errors import InputError
 from survacc.inference.estimate import measure
 from survacc.inference.metric import Arguments, Metric
-from survacc.metrics.pairs.ordered import refuse_censoring_model
+from survacc.metrics.pairs.refusals import refuse_censoring_model
 from survacc.numerics.arrays import Floats
 
 CONCORDANCE = measure("concordance", "Concordance", "logit", guide=0.5)

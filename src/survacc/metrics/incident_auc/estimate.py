@@ -10,7 +10,7 @@ from survacc.inference.estimate import Estimate, measure
 from survacc.inference.metric import TIME, Arguments, Metric
 from survacc.metrics.incident_auc.event_times import EventTimes
 from survacc.metrics.incident_auc.methods import KNOTS, IncidentEstimator, Method, refuse_knots
-from survacc.metrics.pairs.ordered import refuse_censoring_model
+from survacc.metrics.pairs.refusals import refuse_censoring_model
 from survacc.numerics.arrays import Bools, Floats, Ints
 from survacc.numerics.statistic import Statistic
 

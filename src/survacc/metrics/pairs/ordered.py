@@ -9,11 +9,8 @@ from typing import TypeAlias
 import numpy as np
 
 from survacc.data.cohort import Cohort
-from survacc.data.entries import NO_ENTRIES
 from survacc.data.scores import Scores
-from survacc.errors import InputError
-from survacc.inference.metric import Arguments, is_censoring_model
-from survacc.metrics.pairs.sweeps import sweep_earlier, sweep_later, take_off_possible
+from survacc.metrics.pairs.sweeps import Entering, sweep_earlier, sweep_later, take_off_possible
 from survacc.numerics.arrays import COMPETING, NO_FLOATS, Floats, Ints
 from survacc.numerics.sums import add_at, take
 from survacc.numerics.threads import in_slices, task_map, thread_map
@@ -23,9 +20,7 @@ from survacc.numerics.tree import new_tree
 _MIN_WORK_TO_HALVE = 350_000
 # The share of a weight that may be rounded away, to make sums of weights exact.
 _PRECISION = 1e-9
-_Arguments: TypeAlias = tuple[
-    Ints, Floats, Ints, Ints, Ints, np.ndarray, Ints, np.ndarray, np.ndarray
-]
+_Arguments: TypeAlias = tuple[Ints, Floats, Ints, Entering | None, Ints, np.ndarray, np.ndarray]
 
 
 class OrderedPairs:
@@ -108,33 +103,11 @@ def share_ranked_right(cohort: Cohort, ranks: Ints, first: np.ndarray) -> float:
 
 
 def _arguments(cohort: Cohort, ranks: Ints, first: np.ndarray, second: np.ndarray) -> _Arguments:
-    entry = cohort.entry or NO_ENTRIES
-    # In the order of entry, the sweeps can tell early which part of the tree to fetch.
-    entering = entry.rows, second[:0]
-    if cohort.entry is not None:
-        entering = take(ranks, entry.rows), take(second, entry.rows)
-    rows = cohort.bounds, cohort.time, cohort.status
-    return *rows, entry.positions, *entering, ranks, first, second
-
-
-def refuse_censoring_model(given: Arguments, verb: str, is_weighted: bool) -> None:
-    if not is_censoring_model(given.censoring):
-        return
-    if not isinstance(given.censoring, str):
-        raise InputError(
-            f"In `{verb}`, `censoring` cannot be a curve: the weight of a pair would need each "
-            "member's curve at the other's time. Pass a formula, leave it out, or use `auc`."
-        )
-    if not is_weighted:
-        raise InputError(
-            f"This method of `{verb}` has no censoring weights for a formula to give. Leave "
-            "`censoring` out or, for the concordance, pass `method='uno'`."
-        )
-    if given.entry is not None and given.landmark is None:
-        raise InputError(
-            "A model of `censoring` needs rows that start together. With `entry`, pass a "
-            "`landmark`, or leave `censoring` out."
-        )
+    entries = None
+    if (entry := cohort.entry) is not None:
+        # In the order of entry, the sweeps can tell early which part of the tree to fetch.
+        entries = entry.positions, take(ranks, entry.rows), take(second, entry.rows)
+    return cohort.bounds, cohort.time, cohort.status, entries, ranks, first, second
 
 
 def against_controls(cohort: Cohort, scores: Scores) -> tuple[Floats, Floats]:

@@ -2,12 +2,14 @@
 
 A pair weighs first[i] * second[j], and earns 1 if i has the higher rank and 1/2 for a tie. Rows
 are sorted by group, time and status; those of equal time and status leave together and are no
-pair. Under delayed entry, the k-th row to enter is at risk from position `entry_positions[k]` on,
-and has `entry_ranks[k]` and the second weight `entry_weights[k]`. Without it these are empty.
+pair. Under delayed entry, `entries` has for each row, in the order of entry: the position from
+which it is at risk, its rank and its second weight. Given None, numba leaves all that out.
 
 A call covers the positions from `low` to `high`, which must not divide rows that leave together.
 Calls on different stretches can run side by side, each with a tree of its own.
 """
+
+from typing import TypeAlias
 
 import numpy as np
 
@@ -23,15 +25,15 @@ from survacc.numerics.tree import (
     tree_prefetch,
 )
 
+Entering: TypeAlias = tuple[Ints, Ints, np.ndarray]
+
 
 @kernel
 def sweep_later(
     bounds: Ints,
     time: Floats,
     status: Ints,
-    entry_positions: Ints,
-    entry_ranks: Ints,
-    entry_weights: np.ndarray,
+    entries: Entering | None,
     ranks: Ints,
     first: np.ndarray,
     second: np.ndarray,
@@ -52,15 +54,16 @@ def sweep_later(
         if stop <= low or start >= high:
             continue
         top = tree_clear(tree, ranks[start:stop])
-        added, k = min(stop, high), min(stop, len(entry_ranks)) - 1
+        added, k = min(stop, high), stop - 1
         present = stop - added
         at_risk = group_earned = group_possible = 0.0
         if present:
-            while k >= start and entry_positions[k] >= added:
-                present -= 1
-                k -= 1
             tree_fill(tree, ranks[added:stop], second[added:stop], 1)
-            tree_fill(tree, entry_ranks[k + 1 : stop], entry_weights[k + 1 : stop], -1)
+            if entries is not None:
+                while k >= start and entries[0][k] >= added:
+                    present -= 1
+                    k -= 1
+                tree_fill(tree, entries[1][k + 1 : stop], entries[2][k + 1 : stop], -1)
             at_risk = tree_build(tree, top)
         for position in range(added - 1, max(start, low) - 1, -1):
             i, after = np.uint64(position), np.uint64(position + 1)
@@ -72,14 +75,16 @@ def sweep_later(
                     tree_add(tree, top, ranks[j], second[j])
                     at_risk += second[j]
                     present += 1
-                while k >= start and entry_positions[np.uint64(k)] > position:
-                    tree_prefetch(tree, top, entry_ranks[np.uint64(max(k - LOOKAHEAD, start))])
-                    j = np.uint64(k)
-                    leaving = float(entry_weights[j])  # a count is unsigned
-                    tree_add(tree, top, entry_ranks[j], -leaving)
-                    at_risk -= leaving
-                    present -= 1
-                    k -= 1
+                if entries is not None:
+                    positions, entry_ranks, weights = entries
+                    while k >= start and positions[np.uint64(k)] > position:
+                        tree_prefetch(tree, top, entry_ranks[np.uint64(max(k - LOOKAHEAD, start))])
+                        j = np.uint64(k)
+                        leaving = float(weights[j])  # a count is unsigned
+                        tree_add(tree, top, entry_ranks[j], -leaving)
+                        at_risk -= leaving
+                        present -= 1
+                        k -= 1
             # Taking weights out leaves round-off, which must not pass for a partner.
             own = first[i] if present else 0.0
             own_earned, own_possible = own * tree_below(tree, top, ranks[i]), own * at_risk
@@ -117,9 +122,7 @@ def sweep_earlier(
     bounds: Ints,
     time: Floats,
     status: Ints,
-    entry_positions: Ints,
-    entry_ranks: Ints,
-    entry_weights: np.ndarray,
+    entries: Entering | None,
     ranks: Ints,
     first: np.ndarray,
     second: np.ndarray,
@@ -136,8 +139,9 @@ def sweep_earlier(
     to enter would have collected before it did is taken back by adding `before_entry[k]`.
     """
     k = 0
-    while k < len(entry_ranks) and entry_positions[k] < low:
-        k += 1
+    if entries is not None:
+        while k < len(ranks) and entries[0][k] < low:
+            k += 1
     for g in range(len(bounds) - 1):
         start, stop = bounds[g], bounds[g + 1]
         if stop <= low or start >= high:
@@ -156,10 +160,12 @@ def sweep_earlier(
                     tree_add(tree, top, ranks[i], first[i])
                     departed += first[i]
                     added += 1
-            while k < len(entry_ranks) and entry_positions[np.uint64(k)] <= position:
-                tree_prefetch(tree, top, entry_ranks[np.uint64(min(k + LOOKAHEAD, stop - 1))])
-                i = np.uint64(k)
-                below = tree_below(tree, top, entry_ranks[i])
-                before_entry[i] = entry_weights[i] * (below - spare * departed)
-                k += 1
+            if entries is not None:
+                positions, entry_ranks, weights = entries
+                while k < len(ranks) and positions[np.uint64(k)] <= position:
+                    tree_prefetch(tree, top, entry_ranks[np.uint64(min(k + LOOKAHEAD, stop - 1))])
+                    i = np.uint64(k)
+                    below = tree_below(tree, top, entry_ranks[i])
+                    before_entry[i] = weights[i] * (below - spare * departed)
+                    k += 1
             surplus[j] += second[j] * (spare * departed - tree_below(tree, top, ranks[j]))
