@@ -25,8 +25,6 @@ from survacc.numerics.sums import (
 )
 from survacc.numerics.threads import MAX_ROWS_AT_ONCE
 
-_COMPETING = np.array(COMPETING, np.int8)
-
 
 @dataclass(eq=False)
 class Cohort:
@@ -123,7 +121,7 @@ class Cohort:
 
     @property
     def has_competing(self) -> bool:
-        return bool(np.count_nonzero(self.once.status == _COMPETING))
+        return COMPETING in self.once.status.tobytes()
 
     @cached
     def n(self) -> Ints:

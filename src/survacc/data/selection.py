@@ -267,12 +267,12 @@ class Selection:
         return selected
 
     def _refuse_objects(self, dtypes: list[pl.DataType]) -> None:
-        for dtype, (given, argument, _) in zip(dtypes, self._selected.values(), strict=False):
-            if type(dtype) is pl.Object:
-                raise InputError(
-                    f"{Field('', name_of(given, argument), argument).label} holds Python objects. "
-                    "Convert them to text or numbers, as with `.map_elements(str, pl.String)`."
-                )
+        if pl.Object in (kinds := list(map(type, dtypes))):
+            given, argument, _ = list(self._selected.values())[kinds.index(pl.Object)]
+            raise InputError(
+                f"{Field('', name_of(given, argument), argument).label} holds Python objects. "
+                "Convert them to text or numbers, as with `.map_elements(str, pl.String)`."
+            )
 
     def _missing(self) -> InputError | None:
         assert self.source is not None

@@ -10,9 +10,9 @@ from survacc.data.censoring.kaplan_meier import MAX_BANDS, NO_BANDS, inverse_at_
 from survacc.data.cohort import Cohort
 from survacc.numerics.arrays import CASE, COMPETING, NO_FLOATS, Bools, Floats, Ints
 from survacc.numerics.caching import cached
-from survacc.numerics.compiled import inner, kernel, span
+from survacc.numerics.compiled import inner, kernel, span, vector_sum
 from survacc.numerics.statistic import Statistic
-from survacc.numerics.sums import centre, dot, total_of
+from survacc.numerics.sums import centre
 from survacc.numerics.threads import in_ranges
 
 # What kernels make each row's weight from. In order:
@@ -206,11 +206,17 @@ def _add_squares(masses: Masses, count: Floats, sums: Floats) -> None:
             size = min(CHUNK, bounds[g + 1] - first)
             fill(masses, g, first, first + size, mass, share)
             for k in range(size):
-                share[k] *= mass[k]
-                mass[k] -= share[k]
-            for side in range(2):
-                own = mass if side else share
-                for k in range(size if len(count) else 0):
-                    each[k] = own[k] / count[first % len(count) + k]
-                sums[side, g] += total_of(own, size)
-                sums[2 + side, g] += dot(own, each if len(count) else own, 0, size)
+                each[k] = 1 / count[first % len(count) + k] if len(count) else 1.0
+            found = _sums_and_squares(size, mass, share, each)
+            for j in range(4):
+                sums[j, g] += found[j]
+
+
+@vector_sum
+def _sums_and_squares(size: int, mass: Floats, share: Floats, each: Floats) -> tuple[float, ...]:
+    cases = controls = of_cases = of_controls = 0.0
+    for k in span(0, size):
+        case, control = mass[k] * share[k], mass[k] * (1 - share[k])
+        cases, of_cases = cases + case, of_cases + case * case * each[k]
+        controls, of_controls = controls + control, of_controls + control * control * each[k]
+    return cases, controls, of_cases, of_controls

@@ -119,16 +119,16 @@ class Table:
             repeat, group = np.divmod(group, len(outer))
             order = np.lexsort((first + repeat, group, p, outer[group]))
             group = group[order]
-        height, recurring, varying = len(group), [], {}
+        recurring: list[Any] = list(map(whole.get, types))
+        height, varying = len(group), {}
         for k, name in enumerate(types):
-            values: Any = whole.get(name)
-            if type(values) not in _CONSTANT:
-                if name in _RECURRING and height <= _MOST_KEPT_ROWS and order is None:
-                    values = values.dtype, values.tobytes()
-                else:
-                    varying[k] = partial(_series, name, values, height, order, types[name], axis)
-                    values = None
-            recurring.append(values)
+            if type(values := recurring[k]) in _CONSTANT:
+                continue
+            if name in _RECURRING and height <= _MOST_KEPT_ROWS and order is None:
+                recurring[k] = values.dtype, values.tobytes()
+            else:
+                recurring[k] = None
+                varying[k] = partial(_series, name, values, height, order, types[name], axis)
         build = _kept_frame if height <= _MOST_KEPT_ROWS else _frame
         frame = build(tuple(types.items()), tuple(recurring), height, axis.unit).clone()
         for k, series in zip(varying, thread_map(call, varying.values(), rows=height), strict=True):

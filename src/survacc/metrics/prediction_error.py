@@ -129,9 +129,11 @@ def _sum_losses(
             own = given[first : min(first + CHUNK, bounds[g + 1])]
             fill(masses, g, first, first + len(own), mass, share)
             for k in range(len(own)):
-                case, risk = share[k], 1 - own[k] if is_survival else own[k]
+                # Arithmetic on the options, as branches would compile the loop four times.
+                case, risk = share[k], is_survival + (1 - 2 * is_survival) * own[k]
                 squared = (case - risk) ** 2 + case * (1 - case)
-                mass[k] *= squared if is_squared else case * (1 - risk) + (1 - case) * risk
+                absolute = case * (1 - risk) + (1 - case) * risk
+                mass[k] *= is_squared * squared + (1 - is_squared) * absolute
             sums[g] += total_of(mass, len(own))
             for k in span(0, len(own) if len(terms) else 0):
                 terms[np.uint64(first) + k] = mass[k]

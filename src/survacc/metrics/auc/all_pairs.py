@@ -54,39 +54,39 @@ def _sweep(
         own = ranks[start % max(len(ranks), 1) :][: stop - start]
         size = len(below) - 1 if is_alone else highest(own) + 1
         with_itself = total = n_cases = 0.0
-        for side in range(2 if len(earned) else 1):
-            for slot in span(0, size + 1):
+        for turn in range(4 if len(earned) else 2):
+            side, is_looking_up = turn // 2, turn % 2
+            if is_looking_up:
+                # Slot r becomes the weight below rank r, and slot r + 1 that up to it.
+                sums[3 - side, g] = _accumulate(below, size + 1)
+            for slot in span(0, 0 if is_looking_up else size + 1):
                 below[slot] = 0.0
             for first in range(start, stop, CHUNK):
-                count = min(CHUNK, stop - first)
-                inside = _split(masses, g, first, count, controls, cases)
-                if side and not inside:
-                    break
-                # Without competing events, no one inside the window is a control.
-                if side or inside < count or total_of(controls, count) > 0:
-                    weight = cases if side else controls
-                    _tally(own, first - start, inside if side else count, weight, below)
-                for k in range(0 if side or not len(masses[-1]) else count):
-                    with_itself += _with_itself(cases[k], controls[k], copies, first + k)
-            # Slot r becomes the weight below rank r, and slot r + 1 that up to and including it.
-            running = sums[3 - side, g] = _accumulate(below, size + 1)
-            for first in range(start, stop, CHUNK):
                 count, at = min(CHUNK, stop - first), np.uint64(first - start)
-                inside, out = _split(masses, g, first, count, controls, cases), earned[first:]
-                if not (inside or side):
+                inside = _split(masses, g, first, count, controls, cases)
+                is_for_cases = side != is_looking_up
+                if is_for_cases and not inside:
                     break
-                for k in span(0, count if side else inside):
+                count, weight = (inside, cases) if is_for_cases else (count, controls)
+                if not is_looking_up:
+                    # Without competing events, no one inside the window is a control.
+                    if side or inside < count or total_of(controls, count) > 0:
+                        _tally(own, first - start, count, weight, below)
+                    for k in range(0 if side or not len(masses[-1]) else count):
+                        with_itself += _with_itself(cases[k], controls[k], copies, first + k)
+                    continue
+                for k in span(0, count):
                     if size > _RANKS_IN_CACHE:
                         prefetch(below, upcoming(own, at + k))
                     rank = np.uint64(own[at + k])
                     lower[k] = (below[rank] + below[rank + np.uint64(1)]) / 2
-                for k in span(0, count if side else 0):
-                    out[k] += controls[k] * (running - lower[k])
+                # A case beats the controls below it, and a control loses to the cases above.
+                out, base, sign = earned[first:], sums[2, g] if side else 0.0, 1 - 2 * side
+                for k in span(0, count if len(earned) else 0):
+                    out[k] += weight[k] * (base + sign * lower[k])
                 if not side:
                     total += dot(cases, lower, 0, inside)
                     n_cases += total_of(cases, inside)
-                    for k in span(0, inside if len(earned) else 0):
-                        out[k] = cases[k] * lower[k]
         pairs = n_cases * sums[3, g] - with_itself
         # A lone row that is part case and part control leaves round-off, and no pair.
         sums[0, g], sums[1, g] = total - with_itself / 2, pairs * (pairs > 1e-14 * with_itself)

@@ -13,7 +13,7 @@ from survacc.data.scores import Scores
 from survacc.metrics.pairs.sweeps import Entering, sweep_earlier, sweep_later, take_off_possible
 from survacc.numerics.arrays import COMPETING, NO_FLOATS, Floats, Ints
 from survacc.numerics.sums import add_at, take
-from survacc.numerics.threads import in_slices, task_map, thread_map
+from survacc.numerics.threads import MIN_ROWS, in_slices, task_map, thread_map
 from survacc.numerics.tree import new_tree
 
 # Rows times levels of the tree. Less work than this is done before a second thread has started.
@@ -141,9 +141,9 @@ def _exact_parts(weight: Floats) -> Iterator[Floats]:
 
 def _stretches(cohort: Cohort, n_ranks: int, entry_cost: float) -> list[tuple[int, int]]:
     """The positions to sweep side by side. They depend on the data alone, and so do the bits."""
-    n, cut = len(cohort), len(cohort) // 2
-    if n * math.log(n_ranks + 15, 16) < _MIN_WORK_TO_HALVE:
+    if (n := len(cohort)) < MIN_ROWS or n * math.log(n_ranks + 15, 16) < _MIN_WORK_TO_HALVE:
         return [(0, n)]
+    cut = n // 2
     if cohort.entry is not None:
         # Entries, each `entry_cost` times the work of an exit, crowd at the start.
         positions = cohort.entry.positions

@@ -1,0 +1,64 @@
+"""Sorting by packed keys gives numpy's order, on each of its ways."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from survacc.data.ties import settle_ties
+from survacc.numerics import sorting
+
+ROWS = 140_000
+
+
+def values_of(kind, rng, size=ROWS):
+    normal = rng.normal(size=size)
+    # The outlier leaves the keys so few bits that neighbours have to be put right.
+    crowded = np.append(1e300, 1 + rng.integers(size // 2, size=size - 1) * 2.0**-33)
+    return {
+        "untied": normal,
+        "tied": normal.round(4),
+        "few": normal.round(1),
+        "crowded": crowded,
+        "all but equal": np.append(-1.0, 1 + rng.permutation(size - 1) * 2.0**-52),
+    }[kind]
+
+
+@pytest.mark.parametrize("kind", ["untied", "tied", "few", "crowded", "all but equal"])
+@pytest.mark.parametrize("layout", ["one", "mixed", "in order", "one large", "all but in order"])
+def test_the_order_is_that_of_numpy(kind, layout):
+    rng = np.random.default_rng(0)
+    values, groups = values_of(kind, rng), rng.integers(300, size=ROWS, dtype=np.int32)
+    if layout != "mixed":
+        groups.sort()
+    if layout == "one large":
+        groups = groups.clip(10, 290) * (groups > 200)
+    elif layout == "all but in order":
+        groups[70_001] = 0
+    elif layout == "one":
+        groups[:] = 0
+    order, ordered = sorting.sort(values, None if layout == "one" else groups)
+    expected = np.lexsort((values, groups))
+    assert_array_equal(np.sort(order), np.arange(ROWS))
+    assert_array_equal(groups[order], groups[expected])
+    assert_array_equal(ordered, values[expected])
+    assert_array_equal(values[order], ordered)
+
+
+@pytest.mark.parametrize("kind", ["untied", "few"])
+@pytest.mark.parametrize("size", [7, ROWS])
+def test_order_statistics(kind, size):
+    values = values_of(kind, np.random.default_rng(1), size)
+    given, places = values.copy(), [size // 2, 0, size - 1, size // 2, size // 5, size // 5 + 1]
+    assert_array_equal(sorting.order_statistics(values, places), np.sort(values)[places])
+    assert_array_equal(values, given)
+
+
+def test_a_lone_tie_is_settled_wherever_it_lies():
+    size = 200
+    for row in range(size - 1):
+        time, status = np.arange(1.0, size + 1), np.full(size, 2, np.int8)
+        time[row + 1], status[row + 1] = time[row] * (1 + 1e-12), 0
+        rows = np.arange(size, dtype=np.int32)
+        settle_ties(np.array([0, size]), 1e-10, time, status, rows, np.empty_like(rows))
+        assert time[row + 1] == time[row]
+        assert (rows[row], status[row], status.sum()) == (row + 1, 0, 2 * size - 2)
