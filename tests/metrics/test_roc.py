@@ -76,6 +76,18 @@ def test_one_sweep_gives_the_errors_of_a_large_cohort_point_by_point():
     )
 
 
+@pytest.mark.parametrize("is_light", [pl.col("score") > -1, pl.col("score") < 1, pl.col("event")])
+def test_light_rows_keep_their_errors_beside_heavy_ones(is_light):
+    cohort = survacc.simulate.weibull_cohort(400, censoring="uniform").with_row_index()
+    options = {"risk": "score", "horizon": 0.6, "thresholds": [-1.5, -0.5, 0, 0.5, 1.5]}
+    options |= {"censoring": "independent", "weight": pl.when(is_light).then(1e-9).otherwise(1.0)}
+    halves = pl.concat([cohort, cohort]).survacc.roc(id="index", **options)
+    errors = pl.col("^.*std_error$")
+    assert_frame_equal(
+        cohort.survacc.roc(**options).select(errors), halves.select(errors), abs_tol=1e-7
+    )
+
+
 def test_clusters_need_thresholds_or_resamples_for_their_errors():
     row = COHORT.survacc.roc(risk="grade", horizon=0.6, id=pl.col("id") // 2).row(2, named=True)
     assert row["sensitivity_std_error"] is None

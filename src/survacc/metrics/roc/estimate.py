@@ -148,9 +148,10 @@ def _std_errors(window: Window, levels: Levels) -> Floats:
     rows = cohort.status, cohort.weight, count, band, weighting.mass, window.is_case, levels.of_row
     n_cuts, n_rows = len(levels) + cohort.n_groups, len(cohort)
     room = np.empty(max(4 * n_cuts, 2 * n_rows))
-    factor(cohort.bounds, stops, *rows, room[: 2 * n_rows].reshape(-1, 2), slots, terms, totals)
+    factors = slots, terms, totals, np.empty(cohort.n_groups, np.int64)
+    factor(cohort.bounds, stops, *rows, room[: 2 * n_rows].reshape(-1, 2), *factors)
     errors = room.reshape(4, -1) if len(room) == 4 * n_cuts else np.empty((4, n_cuts))
-    half = partial(half_errors, levels.bounds, slots, terms, totals)
+    half = partial(half_errors, levels.bounds, *factors)
     list(thread_map(lambda is_upper: half(is_upper, errors), (False, True), rows=len(cohort)))
     return errors
 

@@ -31,7 +31,7 @@ N_TERMS = 8
 # The columns of `totals`, which has a row for the cases and one for the controls of each group:
 # their number, their mass, and their masses times K times those of all cases and all controls.
 N_TOTALS = 4
-_ROWS_AHEAD = 8
+_ROWS_AHEAD, _FAIR_SHARE = 8, 0.05
 # A tree starts with two lines to work in: the sums before a cell, and what a row adds to them.
 _BEFORE, _ADDED, _NODES = 0, 8, 16
 
@@ -72,12 +72,14 @@ def factor(
     slots: Ints,
     terms: Floats,
     totals: Floats,
+    middles: Ints,
 ) -> None:
     """Write the rows that have mass into `terms`, level l taking `slots[l]:slots[l + 1]`.
 
     `slots` and `totals` start at 0, and `slots` has two more places than there are levels.
     Censorings count before `stops[g]`. `count` and `band` may be empty. `later` is room for two
-    numbers a row.
+    numbers a row. A group's middle is the slot that halves its rows, as far as that leaves each
+    side a fair share of the squared masses.
     """
     for i in range(len(level)):
         prefetch(slots, upcoming(level, i))
@@ -93,7 +95,7 @@ def factor(
             later[k, 0], later[k, 1] = state[b, 0], state[b, 1]
             state[b, 0] += w
             state[b, 1] += w * w / count[start + k] if len(count) else w * w
-        state[:] = 0.0
+        state[:], squares = 0.0, 0.0
         for k in span(0, size):
             i = np.uint64(start) + k
             prefetch(slots, upcoming(level, np.int64(i) + AHEAD))
@@ -108,7 +110,7 @@ def factor(
                 place, own = np.uint64(level[i] + 1), 0 if is_case[i] else 1
                 row = terms[np.uint64(slots[place])]
                 slots[place] += 1
-                high, state[b, 4] = high + 1, 1.0
+                high, squares, state[b, 4] = high + 1, squares + m * m, 1.0
                 sums[b, own, 0] += m * alpha
                 sums[b, own, 1] += m * a
                 sums[b, own, 2] += m
@@ -124,9 +126,13 @@ def factor(
                 state[b, 0] = a - w / ((later[k, 0] + w) * later[k, 0])
                 state[b, 3], state[b, 4] = cell + state[b, 4], 0.0
             state[b, 1], state[b, 2] = first + square * h, second + square * h * h
+        middles[g], passed = low, 0.0
         for slot in span(low, high):
             row = terms[slot]
             m, own, b = abs(row[_MASS]), int(row[_MASS] < 0), _place(row)[1]
+            passed += m * m / squares
+            is_early = passed < _FAIR_SHARE or np.int64(slot) < (low + high) // 2
+            middles[g] += is_early and passed < 1 - _FAIR_SHARE
             totals[g, own, 0] += 1
             totals[g, own, 1] += m
             for c in range(2):
@@ -137,19 +143,25 @@ def factor(
 
 @kernel
 def half_errors(
-    levels: Ints, slots: Ints, terms: Floats, totals: Floats, is_upper: bool, errors: Floats
+    levels: Ints,
+    slots: Ints,
+    terms: Floats,
+    totals: Floats,
+    middles: Ints,
+    is_upper: bool,
+    errors: Floats,
 ) -> None:
     """The standard errors of the four shares, at the lower or the upper half of each group's cuts.
 
     The sweep comes from the nearer end, and sums over the rows that it has passed. The sums of the
-    other side are the totals less those, which loses few digits while that side is the larger.
+    other side are the totals less those, which loses few digits unless that side is very light.
     """
     step, origins = -1 if is_upper else 1, np.empty(MAX_BANDS + 1, np.int64)
     # By class: as `totals`, and then the masses times K times those of the passed rows by class.
     near = np.empty((2, N_TOTALS + 2))
     for g in range(len(levels) - 1):
         first, last, whole = levels[g], levels[g + 1], totals[g]
-        middle = first_above(slots, first, last, (slots[first] + slots[last]) // 2)
+        middle = first_above(slots, first, last, middles[g])
         low, high = (middle, last) if is_upper else (first, max(middle - 1, first))
         origins[:], near[:] = 0, 0.0
         for slot in span(slots[low], slots[high]):
