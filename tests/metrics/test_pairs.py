@@ -126,7 +126,8 @@ def test_several_windows_and_stacked_landmarks_equal_separate_calls(run, verb):
     )
     together = run(COHORT, lambda f: verb(f, landmark=[1, 2], horizon=[4, 3], **options))
     assert_frame_equal(together, separate)
-    stacked = pl.concat(COHORT.with_row_index().with_columns(start=start) for start in (2, 1))
+    indexed = COHORT.with_columns(index=pl.row_index().cast(pl.UInt32))
+    stacked = pl.concat(indexed.with_columns(start=start) for start in (2, 1))
     result = run(stacked, lambda f: verb(f, landmark="start", horizon=4, id="index", **options))
     assert_frame_equal(result, separate.filter(horizon=4))
 

@@ -119,7 +119,7 @@ def test_folds_are_balanced_and_keep_subjects_together(folds, seed, id):
     assert subjects["fold"].list.len().max() == 1
     counts = subjects.group_by(pl.col("fold").list.first()).agg(pl.len(), pl.col("event").sum())
     assert sorted(counts["fold"]) == list(range(folds))
-    assert np.ptp(counts.drop("fold").to_numpy(), axis=0).max() <= 1
+    assert np.ptp(counts.drop("fold").cast(pl.Int64).to_numpy(), axis=0).max() <= 1
 
 
 def test_folds_follow_the_seed_and_not_the_row_order():
