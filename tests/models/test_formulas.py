@@ -354,10 +354,10 @@ CONDITIONS = pl.DataFrame(
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        ("I(text == 1)", "no row can match"),
-        ("I('1' != n)", "no row can match"),
-        ("np.where(a == 'True', n, 0)", "no row can match"),
-        ("np.isin(n, ['1', '2'])", "no row can match"),
+        ("I(text == 1)", "no row can equal"),
+        ("I('1' != n)", "no row can equal"),
+        ("np.where(a == 'True', n, 0)", "no row can equal"),
+        ("np.isin(n, ['1', '2'])", "no row can equal"),
         ("np.isin(n, {1, 2})", "Write a list"),
         ("I(grade >= 'mid')", "by the alphabet"),
         ("I(n > 1 & a)", "before it compares"),
@@ -394,7 +394,7 @@ def test_conditions_by_hand(formula, expected):
 
 def test_a_condition_meets_the_type_of_new_rows():
     model = CONDITIONS.with_columns(time="n", event=True).survacc.cox("I(n == 2)", penalty=1)
-    with pytest.raises(InputError, match="no row can match"):
+    with pytest.raises(InputError, match="no row can equal"):
         CONDITIONS.with_columns(n="text").select(model.risk_score)
     unknown = pl.DataFrame({"text": [None]}).survacc.with_risk_score("I(text == '1')", [1])
     assert unknown["risk"].to_list() == [None]

@@ -44,7 +44,7 @@ class PredictionArgument:
     source: _Source
     after_censoring: _Source | None
     has_event_free: bool = False  # as an incidence from a model of every cause has
-    is_function: bool = False  # of the user's own
+    is_function: bool = False  # a curve that the user wrote, and so not an `OwnCurve`
 
     @property
     def is_curve(self) -> bool:

@@ -18,7 +18,7 @@ class Note(NamedTuple):
         return self.where if isinstance(self.where, bool) else bool(np.count_nonzero(self.where))
 
     def take(self, points: Ints | None) -> "Note":
-        """The note at some of its points. One value serves them all."""
+        """The note at some of its points. A text or mask of length 1 applies to every point."""
         if points is None:
             return self
         return Note(*(x[points] if type(x) is np.ndarray and x.size > 1 else x for x in self))

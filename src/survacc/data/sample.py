@@ -44,7 +44,7 @@ class Sample:
     censoring: Callable[[Window], Window] | None = None
     has_censoring_curve: bool = False  # one that differs from row to row
     any_scale: bool = False  # whether a `risk` curve need not give probabilities
-    needs_ranks: bool = False  # if so, the test for bands uses them too
+    needs_ranks: bool = False  # whether the metric will rank the predictions
     # What every horizon shares, by prediction or curve and by purpose.
     _shared: dict[tuple[Any, str], Any] = field(default_factory=dict)
     _windows: dict[bytes, Window] = field(default_factory=dict)
@@ -259,7 +259,7 @@ class Sample:
                 if len(self.horizons) == 1:
                     self._shared[p, "only"] = scores  # which spares reading it again
                     if self.needs_ranks:
-                        scores.ranks_once  # noqa: B018
+                        scores.ranks_once  # noqa: B018  (which spares the test a sort of its own)
                 return scores
             # Where the curve stops short, an earlier horizon serves.
             found = (

@@ -95,7 +95,7 @@ class Field:
         return frame.get_column(self.key)
 
 
-_field = lru_cache(Field)
+_field = lru_cache(typed=True)(Field)
 
 
 def blank_rows(frame: pl.DataFrame, time: Field) -> Bools | None:

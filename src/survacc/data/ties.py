@@ -5,6 +5,7 @@ import numpy as np
 from survacc.numerics.arrays import CASE, COMPETING, Floats, Ints
 from survacc.numerics.compiled import inner, kernel, span
 
+# So many rows are skipped at once if none of them ties.
 _STRETCH = 64
 
 

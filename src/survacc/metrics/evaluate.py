@@ -42,7 +42,8 @@ class Evaluate(Metric):
     def estimate(self, window: Window, scores: Scores, influence: bool) -> Iterator[Estimate]:
         def of_part(part: Callable[[Window, Scores, bool], list[Estimate]]) -> list[Estimate]:
             found = part(window, scores, influence)
-            for each in found:  # here, as the core would take one after another
+            # The core would find the standard errors one after another, in a single thread.
+            for each in found:
                 if each.statistic.influence is not None:
                     each.std_error = window.cohort.std_error(each.statistic.influence)
             return found

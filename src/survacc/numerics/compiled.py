@@ -17,15 +17,19 @@ _building = threading.RLock()
 class Compiled(partial[Any]):
     """A function that is handed to numba when Python or a kernel first uses it.
 
-    As a `partial` it passes calls on without a Python frame, which costs as much as a short kernel.
+    It is a `partial` because a `__call__` in Python would take as long as a short kernel does.
     """
 
     def __init__(self, function: Callable[..., Any], kind: str) -> None:
         update_wrapper(self, function)
         self.function, self.kind = function, kind
         self._built: Any = None
+        # Kept here, as a thread may still be inside it when `_build` replaces it.
         self._first_call = lambda *arguments: self._build()(*arguments)
         self._pass_calls_to(self._first_call)
+
+    def __reduce__(self) -> str:
+        return self.function.__qualname__
 
     def _pass_calls_to(self, target: Callable[..., Any]) -> None:
         self.__setstate__((target, (), {}, vars(self)))  # type: ignore[attr-defined]

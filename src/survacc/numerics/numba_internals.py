@@ -22,7 +22,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-# A function that calls none of these needs no counts of references, which slow down compiling and
+# A kernel that calls none of these needs no counts of references, which slow down compiling and
 # calls. Any other way to make an array then fails to compile.
 _ALLOCATORS = frozenset({"empty", "empty_like", "zeros", "ones", "full", "array", "copy"})
 _INNER = {"no_cpython_wrapper": True}
@@ -47,7 +47,7 @@ def build(function: Callable[..., Any], kind: str, source: str) -> Any:
         )
     if kind == "instruction":
         return intrinsic(globals()[f"_{function.__name__}"])
-    allocates = not _ALLOCATORS.isdisjoint(function.__code__.co_names)
+    allocates = kind == "kernel" and not _ALLOCATORS.isdisjoint(function.__code__.co_names)
     dispatcher = numba.njit(**_OPTIONS, **_KINDS[kind], _nrt=allocates)(function)
     if kind == "kernel":
         # numba calls this only for what its cache lacks.

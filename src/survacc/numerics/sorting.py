@@ -14,7 +14,11 @@ from survacc.numerics.sums import gather, monotone, take, tiled_bounds
 from survacc.numerics.threads import slices, thread_count, thread_map
 
 _NO_GROUPS, _NO_STATUS = np.empty(0, np.int32), np.empty(0, np.int8)
-_MOVES_PER_ROW, _MOST_TO_SORT, _BLOCK, _STRETCH = 4, 5000, 16384, 128
+_MOVES_PER_ROW = 4
+# Up to this length, one sort is quicker than several selections.
+_MOST_TO_SORT = 5000
+# Rows whose keys stay in the cache, and rows whose order vector instructions check at once.
+_BLOCK, _STRETCH = 16384, 128
 
 
 def sort(

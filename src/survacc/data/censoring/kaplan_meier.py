@@ -71,7 +71,7 @@ def inverse_at_stops(
     """By stratum and band, 1 / G of the first row from the stop on. `at_stop` starts at 0.
 
     `band` and `inverse` have the rows of one repeat once for each layout. Row i of stratum g lies
-    at `i + shifts[g]` in them, which this also works out.
+    at `i + shifts[g]` in them. `shifts` is an output too.
     """
     strata, rows = len(stops) // len(layout), bounds[-1] // len(layout)
     for g in range(len(stops) - 1, -1, -1):
@@ -80,7 +80,7 @@ def inverse_at_stops(
         stop = bounds[g + 1] if len(band) else min(stops[g] + 1, bounds[g + 1])
         is_shared = repeat + 1 < len(layout) and layout[repeat + 1] == layout[repeat]
         if len(band) and is_shared and stops[g + strata] - rows >= stops[g]:
-            # Past the next repeat's stop, its answers hold.
+            # The next repeat, which was done first, has covered the rows from its own stop on.
             stop = stops[g + strata] - rows
             for own in range(MAX_BANDS):
                 at_stop[g, own] = at_stop[g + strata, own]

@@ -103,7 +103,7 @@ def to_risks(eta: Floats, risk: Floats) -> None:
     for k in range(len(eta)):
         hazard = risk[k]
         risk[k] = _risk(hazard, exp(-hazard) if hazard < 300 else 0 * hazard)
-        # An interval divides by the same rounded 1 - risk again.
+        # An interval divides by 1 - risk, so its rounding cancels.
         eta[k] = hazard * (1 - risk[k])
 
 
@@ -143,13 +143,13 @@ def add_products(x: Floats, weight: Floats, size: int, room: Floats, sums: Float
 def add_to_bins(bounds: Ints, terms: Floats, mass: Floats, outcome: Floats, sums: Floats) -> None:
     """By stratum and bin of the first term, the sums of mass times 1, the outcome and each term.
 
-    The bins widen away from the centre, so that they cover every value. Cases and controls take
-    turns, since the chance gap between their means in one bin would cost the fit another pass.
+    The bins widen away from the centre, so that they cover every value. Each place has a bin for
+    controls and one for cases: the chance gap between their means would cost the fit another pass.
     """
-    half = sums.shape[1] / 4
+    centre = sums.shape[1] / 4
     for s in range(len(bounds) - 1):
         for i in span(bounds[s], bounds[s + 1]):
-            place = np.uint32(half + half * terms[0, i] / (abs(terms[0, i]) + 4))
+            place = np.uint32(centre + centre * terms[0, i] / (abs(terms[0, i]) + 4))
             own = np.uint32(2 * place + (outcome[i] > 0.5))
             sums[s, own, 0] += mass[i]
             sums[s, own, 1] += mass[i] * outcome[i]

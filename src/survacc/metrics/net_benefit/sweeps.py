@@ -155,7 +155,7 @@ def influence_on(
 def sum_squares(
     bounds: Ints, of_subjects: Floats, shares: Floats, benefit: Floats, squares: Floats
 ) -> None:
-    """Per group, of the subjects' influences, with that through P's denominator taken off."""
+    """Per group, the sum of the subjects' squared influences, once P's denominator is counted."""
     for g in range(len(squares)):
         squares[g] = _squares(of_subjects, shares, benefit[g], bounds[g], bounds[g + 1])
 

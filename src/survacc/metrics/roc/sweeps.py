@@ -31,7 +31,9 @@ N_TERMS = 8
 # The columns of `totals`, which has a row for the cases and one for the controls of each group:
 # their number, their mass, and their masses times K times those of all cases and all controls.
 N_TOTALS = 4
-_ROWS_AHEAD, _FAIR_SHARE = 8, 0.05
+_ROWS_AHEAD = 8
+# Sums that are found by subtraction keep their digits if they are this share of the total.
+_FAIR_SHARE = 0.05
 # A tree starts with two lines to work in: the sums before a cell, and what a row adds to them.
 _BEFORE, _ADDED, _NODES = 0, 8, 16
 

@@ -54,7 +54,7 @@ class Strata:
                 f"The stratum `{self.columns[are_row_wise.index(False)]}` gives a row a value that "
                 "can depend on the other rows, so it would mean something else on new data. Write "
                 "its constants out, or add it with `with_columns`, and fit the model again. "
-                "`risk_score` needs no strata."
+                "A `map_batches` may declare `is_elementwise=True`. `risk_score` needs no strata."
             )
         return self.columns
 

@@ -26,7 +26,7 @@ class Comparison(NamedTuple):
         if is_text(dtype) != isinstance(self.value, str):
             return (
                 f"compares {self.value!r} with {self.column!r}, which is of type {dtype}, so no "
-                "row can match. Convert the column, or write the value as the column holds it."
+                "row can equal it. Convert the column, or write the value as the column holds it."
             )
         if self.is_ordered and isinstance(dtype, pl.Enum) and self.value in dtype.categories:
             levels = dtype.categories.to_list()
