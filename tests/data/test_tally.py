@@ -46,8 +46,9 @@ def test_the_counts_are_those_of_polars(dtype):
     assert_frame_equal(cells, expected, check_row_order=False)
 
 
-def test_rows_that_differ_only_after_the_first_thousands_are_left_alone():
-    late = pl.when(pl.int_range(pl.len()) > 5000).then(pl.int_range(pl.len())).otherwise(0)
+@pytest.mark.parametrize("repeating", [5000, 45_000])
+def test_rows_that_repeat_only_at_first_are_left_alone(repeating):
+    late = pl.when(pl.int_range(pl.len()) > repeating).then(pl.int_range(pl.len())).otherwise(0)
     assert tally.tallied(POINTS.with_columns(late=late)) is None
 
 

@@ -6,9 +6,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import survacc
-from survacc.data import curves
+from survacc.data import curves, grid
+from survacc.metrics.concordance import harrell_uno
 from survacc.metrics.pairs import ordered as ordered_pairs
-from survacc.numerics import counting_sort, searching, sorting, threads
+from survacc.numerics import counting_sort, searching, short_sorts, sorting, threads
 
 CURVE = survacc.simulate.weibull_survival()
 SHARED = {
@@ -26,6 +27,8 @@ CONCORDANCE = {
     "uno": {"method": "uno", "horizon": 0.7},
     "strata": {"strata": "site", "by": pl.col("w") > 1},
     "entry in groups": {"entry": "entry", "by": "site"},
+    "many groups in order": {"by": pl.int_range(pl.len()) // 230},
+    "entry in many strata": {"entry": "entry", "weight": "w", "strata": pl.col("id") % 40},
     "uno with a cause": {"event": "status", "cause": 1, "method": "uno"},
 }
 WINDOW = {name: own | {"landmark": 0.2} for name, own in ENTRY.items()} | {"plain": {}}
@@ -76,7 +79,9 @@ def test_the_routes_of_large_cohorts_change_nothing(verb, design, digits, monkey
     monkeypatch.setattr(ordered_pairs, "_MIN_WORK_TO_HALVE", 1)
     monkeypatch.setattr(counting_sort, "_MIN_ROWS", 1)
     monkeypatch.setattr(curves, "_CHUNK", 700)
-    monkeypatch.setattr(threads, "MIN_ROWS", 1)
+    monkeypatch.setattr(short_sorts, "_FEWEST_ROWS", 1)
+    for module in (threads, ordered_pairs, harrell_uno, grid):
+        monkeypatch.setattr(module, "MIN_ROWS", 1)
     assert small["survival" if verb == "risk_sets" else "estimate"].null_count() == 0
     assert_frame_equal(result(), small, rel_tol=1e-10, abs_tol=0)
 

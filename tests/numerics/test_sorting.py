@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from survacc.data.ties import settle_ties
-from survacc.numerics import sorting
+from survacc.numerics import short_sorts, sorting
 
 ROWS = 140_000
 
@@ -62,3 +62,43 @@ def test_a_lone_tie_is_settled_wherever_it_lies():
         settle_ties(np.array([0, size]), 1e-10, time, status, rows, np.empty_like(rows))
         assert time[row + 1] == time[row]
         assert (rows[row], status[row], status.sum()) == (row + 1, 0, 2 * size - 2)
+
+
+def short_groups(rng):
+    """Empty groups, and sizes on both sides of each power of two."""
+    sizes = [0, 0, 4096, 4095, *(2**k + step for k in range(12) for step in (-1, 0, 1)), 0, 700]
+    return np.repeat(np.arange(len(sizes), dtype=np.int32), rng.permutation(sizes))
+
+
+@pytest.mark.parametrize(
+    ("shape", "suits"),
+    [
+        (lambda x: x, True),
+        (lambda x: x.round(1), True),
+        (lambda x: np.exp(2 * x), True),
+        (lambda x: 1e9 + x * 1e-3, True),
+        (lambda x: x * 0, True),
+        (lambda x: x * 5e-324, False),
+        (lambda x: x * 3e307, False),
+        (lambda x: np.where(x > 2, np.inf, np.where(x < -2, -np.inf, x)), False),
+    ],
+)
+def test_short_groups_are_sorted_whether_or_not_their_keys_suit(shape, suits):
+    rng = np.random.default_rng(2)
+    groups = short_groups(rng)
+    values, status = shape(rng.normal(size=len(groups))), rng.integers(3, size=len(groups))
+    status = status.astype(np.int8)
+    order, ordered = sorting.sort(values, groups, status)
+    assert_array_equal(np.sort(order), np.arange(len(groups)))
+    assert_array_equal(groups[order], groups)
+    assert_array_equal(ordered, values[np.lexsort((values, groups))])
+    assert_array_equal(values[order], ordered)
+    assert (short_sorts.sort(values, groups, groups[-1] + 1, status) is not None) == suits
+
+
+def test_ties_in_short_groups_come_in_order_of_status():
+    rng = np.random.default_rng(3)
+    groups = short_groups(rng)
+    values, status = rng.integers(30, size=len(groups)) / 7, rng.integers(3, size=len(groups))
+    order, _ = sorting.sort(values, groups, status.astype(np.int8))
+    assert_array_equal(order, np.lexsort((status, values, groups)))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,9 @@ def tallied(frame: pl.DataFrame) -> tuple[Ints, pl.DataFrame] | None:
         columns.append(bits)
     # The many columns of a curve mostly tell no more rows apart than its last ones do.
     few = columns[:2] + columns[2:][-2:]
-    if not _has_repeats([bits[:size] for bits in few]):
+    # In rows that are sorted or grouped, the first have more repeats than their share.
+    drawn = _drawn(frame.height, size)
+    if not _has_repeats([bits.take(drawn) for bits in few]):
         return None
     for hashed in (few, columns) if len(few) < len(columns) else [columns]:
         if not (found := _numbered(hashed, min(frame.height // _ROWS_PER_CELL, _MOST_CELLS))):
@@ -68,6 +71,11 @@ def _verified(
         return None
     count = pl.Series(COUNT.key, counts(cell, n_cells).astype(np.float64))
     return rows, frame_of([*first, *second, count])
+
+
+@lru_cache(4)
+def _drawn(height: int, size: int) -> Ints:
+    return np.unique(np.random.default_rng(0).integers(height, size=size))
 
 
 def _has_repeats(samples: list[Ints]) -> bool:

@@ -7,18 +7,16 @@ only in the dropped bits are put right afterwards.
 
 import numpy as np
 
-from survacc.numerics import counting_sort
+from survacc.numerics import counting_sort, short_sorts
 from survacc.numerics.arrays import CENSORED, Floats, Ints
-from survacc.numerics.compiled import kernel, read_only, span
+from survacc.numerics.compiled import kernel, read_only
+from survacc.numerics.insertion_sort import mend
 from survacc.numerics.sums import gather, monotone, take, tiled_bounds
 from survacc.numerics.threads import slices, thread_count, thread_map
 
 _NO_GROUPS, _NO_STATUS = np.empty(0, np.int32), np.empty(0, np.int8)
-_MOVES_PER_ROW = 4
 # Up to this length, one sort is quicker than several selections.
 _MOST_TO_SORT = 5000
-# Rows whose keys stay in the cache, and rows whose order vector instructions check at once.
-_BLOCK, _STRETCH = 16384, 128
 
 
 def sort(
@@ -31,9 +29,12 @@ def sort(
     n = len(values)
     if n == 0:
         return np.empty(0, np.int32), np.empty(0)
-    values, order = read_only(values), np.empty(n, np.int32)
+    values = read_only(values)
     n_groups = 1 if groups is None else int(groups.max()) + 1
     groups = _NO_GROUPS if groups is None else groups
+    if n_groups > 1 and (found := short_sorts.sort(values, groups, n_groups, status)):
+        return found
+    order = np.empty(n, np.int32)
     if (few := counting_sort.coded(values)) and n_groups * len(few[2]) <= n:
         codes, ranks, distinct = few
         ends = np.zeros((n_groups, len(distinct), CENSORED + 1 if len(status) else 1), np.int32)
@@ -52,14 +53,7 @@ def sort(
         keys[part].sort()
         return _unpack(keys[part], row_bits, values, groups, order[part], ordered[part])
 
-    threads = thread_count(n // 4)
-    if n_groups > 1 and n > 2 * _BLOCK and _is_ascending(groups):
-        # Rows that lie group by group are sorted a few groups at a time, within the cache.
-        cuts = [*np.unique(groups.searchsorted(groups[::_BLOCK])).tolist(), n]
-        parts = list(map(slice, cuts, cuts[1:]))
-        shares = [parts[share] for share in slices(len(parts), threads)]
-        is_sorted = all(list(thread_map(lambda own: all(map(sort_part, own)), shares, rows=n)))
-    elif threads == 1:
+    if (threads := thread_count(n // 4)) == 1:
         keys.sort()
         is_sorted = _unpack(keys, row_bits, values, groups, order, ordered)
     else:
@@ -67,7 +61,7 @@ def sort(
         _partition(keys, [part.start for part in parts[1:]])
         is_sorted = all(list(thread_map(sort_part, parts, rows=n)))
         # Rows with the same leading bits may lie on both sides of a cut.
-        is_sorted = is_sorted and _mend(groups, order, ordered)
+        is_sorted = is_sorted and mend(groups, order, ordered)
     if is_sorted:
         return order, ordered
     # Very many values differ only in their last bits.
@@ -136,11 +130,6 @@ class Ranker:
         return ranks
 
 
-def _is_ascending(groups: Ints) -> bool:
-    # A sample refutes most orders at once.
-    return not any(np.count_nonzero(x[1:] < x[:-1]) for x in (groups[::_BLOCK], groups))
-
-
 def _ranks(bounds: Ints, order: Ints, ordered: Floats, descending: bool) -> Ints:
     ranks = np.empty(len(order), np.int32)
     _rank(bounds, order, ordered, descending, ranks)
@@ -180,7 +169,7 @@ def _unpack(
     for i in range(len(keys)):
         order[i] = keys[i] & ((1 << row_bits) - 1)
     gather(values, order, 0, len(order), ordered)
-    return _mend(groups, order, ordered)
+    return mend(groups, order, ordered)
 
 
 @kernel
@@ -199,33 +188,10 @@ def _rank_alike(
         for i in range(size):
             order[i] = likely[i]
         gather(values[k * size : (k + 1) * size], likely, 0, size, ordered)
-        if not _mend(order[:0], order, ordered):
+        if not mend(order[:0], order, ordered):
             return k
         _rank(bounds, order, ordered, descending, ranks[k * size :])
     return len(values) // size
-
-
-@kernel
-def _mend(groups: Ints, order: Ints, ordered: Floats) -> bool:
-    """Insertion-sort each group. False if that would take too long."""
-    moves_left, one = _MOVES_PER_ROW * len(order), np.uint64(1)
-    for first in range(1, len(order), _STRETCH):
-        last, descents = min(first + _STRETCH, len(order)), 0
-        for k in span(first, last):
-            descents += ordered[k] < ordered[k - one]
-        for i in range(first, last if descents else 0):
-            if ordered[i] < ordered[i - 1]:
-                row, value, j = order[i], ordered[i], i
-                while j > 0 and value < ordered[j - 1]:
-                    if len(groups) and groups[order[j - 1]] != groups[row]:
-                        break
-                    order[j], ordered[j] = order[j - 1], ordered[j - 1]
-                    j -= 1
-                order[j], ordered[j] = row, value
-                moves_left -= i - j
-                if moves_left < 0:
-                    return False
-    return True
 
 
 @kernel

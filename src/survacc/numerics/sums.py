@@ -71,7 +71,7 @@ def sums_between(values: np.ndarray, bounds: Ints) -> Floats:
 def extremes(values: Floats) -> tuple[float, float]:
     """The least and greatest value. Both are NaN if any value is, and 0 if there is none."""
     if len(values) > _MOST_FOR_TWO_PASSES:
-        return _extremes(read_only(values))
+        return least_and_greatest(read_only(values))
     return (values.item(values.argmin()), values.item(values.argmax())) if len(values) else (0, 0)
 
 
@@ -191,7 +191,7 @@ def count_ranks(ranks: Ints) -> int:
 
 
 @kernel
-def _extremes(values: Floats) -> tuple[float, float]:
+def least_and_greatest(values: Floats) -> tuple[float, float]:
     bits = values.view(np.int64)
     low = high = monotone(bits[0])
     for i in range(len(bits)):

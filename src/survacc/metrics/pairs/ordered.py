@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import reduce
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -18,6 +19,7 @@ from survacc.numerics.tree import new_tree
 
 # Rows times levels of the tree. Less work than this is done before a second thread has started.
 _MIN_WORK_TO_HALVE = 350_000
+_MOST_STRETCHES = 8
 # The share of a weight that may be rounded away, to make sums of weights exact.
 _PRECISION = 1e-9
 _Arguments: TypeAlias = tuple[Ints, Floats, Ints, Entering | None, Ints, np.ndarray, np.ndarray]
@@ -143,6 +145,10 @@ def _stretches(cohort: Cohort, n_ranks: int, entry_cost: float) -> list[tuple[in
     """The positions to sweep side by side. They depend on the data alone, and so do the bits."""
     if (n := len(cohort)) < MIN_ROWS or n * math.log(n_ranks + 15, 16) < _MIN_WORK_TO_HALVE:
         return [(0, n)]
+    if np.diff(bounds := cohort.bounds).max() * _MOST_STRETCHES < n:
+        # Cuts between strata cost nothing, and several let a faster thread do more.
+        cuts = bounds[bounds.searchsorted(np.linspace(0, n, _MOST_STRETCHES + 1))].tolist()
+        return list(pairwise(cuts))
     cut = n // 2
     if cohort.entry is not None:
         # Entries, each `entry_cost` times the work of an exit, crowd at the start.
