@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from survacc.charts import forest, style
-from survacc.charts.names import Metric
+from survacc.charts.names import Description
 from survacc.charts.table import BESIDE, INTERVAL, Table
 from survacc.models.coefficients import SUBDISTRIBUTION
 
@@ -21,14 +21,14 @@ def chart(frame: pl.DataFrame | pl.LazyFrame, unit: str | None) -> style.Chart:
     table = Table.read(frame, "term", "term", ("estimate", *INTERVAL, *BESIDE), unit)
     keys, captions = [*table.varying(), "term"], table.captions("estimate")
     table = replace(table, names={**table.names, "term": "term"})
-    metric, title = Metric("Estimate", 0), "Coefficients"
+    metric, title = Description("Estimate", 0), "Coefficients"
     splines, others = table.rows.filter(_is_spline), table.rows.remove(_is_spline)
     if "hazard_ratio" in frame.collect_schema() and others.height:
         ratios = pl.col("estimate", *INTERVAL, *BESIDE).exp()
         table = replace(table, rows=others.with_columns(ratios))
         is_fine_gray = others["note"].str.contains(SUBDISTRIBUTION).fill_null(False).all()
         ratio = SUBDISTRIBUTION.capitalize() if is_fine_gray else "Hazard ratio"
-        metric, title = Metric(ratio, 1, "log"), f"{ratio}s"
+        metric, title = Description(ratio, 1, "log"), f"{ratio}s"
         if splines.height:
             terms = splines["term"].cast(pl.String).str.replace_all(r"\[\d+\]", "")
             listed = ", ".join(terms.unique(maintain_order=True))

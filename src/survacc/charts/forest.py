@@ -7,7 +7,7 @@ import altair as alt
 import polars as pl
 
 from survacc.charts import style
-from survacc.charts.names import Metric, describe
+from survacc.charts.names import Description, describe
 from survacc.charts.table import INTERVAL, MAX_PANELS, SETTINGS, Table, numbered
 
 # More lines than usual are drawn only for a meta-analysis. Other estimates are then ranked.
@@ -39,7 +39,7 @@ def chart(table: Table, reference: str | None) -> style.Chart:
 def panel(
     table: Table,
     keys: Sequence[str],
-    metric: Metric,
+    metric: Description,
     predictions: Sequence[str] = (),
     counts: bool = False,
 ) -> alt.LayerChart:

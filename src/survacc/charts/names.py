@@ -7,7 +7,7 @@ import polars as pl
 from survacc.inference.estimate import MEASURES
 
 
-class Metric(NamedTuple):
+class Description(NamedTuple):
     title: str
     guide: float | None = None  # the value that estimates are judged against
     scale: str = "linear"
@@ -49,21 +49,21 @@ def with_integrals_named(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def describe(metric: str, reference: str | None = None, unit: str | None = None) -> Metric:
+def describe(metric: str, reference: str | None = None, unit: str | None = None) -> Description:
     """With a `reference`, the metric's difference from that prediction.
 
     An unknown metric has its own name as its title. An error of the time names its `unit`.
     """
     words = str(metric).replace("_", " ")
-    known = Metric(words[:1].upper() + words[1:])
+    known = Description(words[:1].upper() + words[1:])
     plain = str(metric).removeprefix(_INTEGRATED)
     if (measure := MEASURES.get(plain)) is not None:
         # An error of a time has its interval on the log scale too, but it is no ratio.
         is_ratio = measure.scale == "log" and measure.guide == 1
         title = measure.title if plain == metric else f"{measure.title}, integrated"
-        known = Metric(title, measure.guide, "log" if is_ratio else "linear")
+        known = Description(title, measure.guide, "log" if is_ratio else "linear")
     if reference is not None:
-        known = Metric(f"{known.title} minus that of {reference}", 0)
+        known = Description(f"{known.title} minus that of {reference}", 0)
     if unit is not None and metric in TIME_POWERS:
         power = "\N{SUPERSCRIPT TWO}" if TIME_POWERS[metric] == 2 else ""
         known = known._replace(title=f"{known.title} ({unit}{power})")
