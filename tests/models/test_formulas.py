@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from survacc.errors import InputError
 from survacc.models.formulas.design import Design, covariate_columns, source_columns
+from survacc.models.formulas.factors import Factor
 from survacc.models.formulas.parsing import MAX_TERMS, parse
 
 
@@ -126,6 +127,15 @@ def test_any_numeric_type_without_overflow(dtype):
 def test_booleans_add_as_numbers():
     frame = pl.DataFrame({"a": [True, True, False], "b": [True, False, False]})
     assert learn("I(a + b) + I(a & b)", frame).matrix(frame).tolist() == [[2, 1], [1, 0], [0, 0]]
+
+
+@pytest.mark.parametrize(
+    "term", ["np.exp(a)", "np.log1p(a > b)", "np.add(a, b)", "np.hypot(a, b)", "np.negative(b)"]
+)
+def test_functions_take_booleans_as_numbers(term):
+    flags = pl.DataFrame({"a": [True, True, False], "b": [True, False, False]})
+    expected = eval(term.replace("a > b", "a - b"), {"np": np}, flags.cast(float).to_dict())
+    assert learn(term, flags).matrix(flags)[:, 0] == pytest.approx(expected.to_numpy(), rel=1e-15)
 
 
 def test_odd_names_are_only_names():
@@ -398,3 +408,8 @@ def test_a_condition_meets_the_type_of_new_rows():
         CONDITIONS.with_columns(n="text").select(model.risk_score)
     unknown = pl.DataFrame({"text": [None]}).survacc.with_risk_score("I(text == '1')", [1])
     assert unknown["risk"].to_list() == [None]
+
+
+def test_a_term_of_the_first_release_keeps_the_values_that_it_was_fitted_to():
+    flags = pl.DataFrame({"a": [True, False]})
+    assert Factor("np.exp(a)", as_in_0_1=True).values(flags).tolist() == [[2.71875], [1]]

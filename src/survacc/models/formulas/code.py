@@ -47,10 +47,13 @@ class Code:
     comparisons: tuple[Comparison, ...] = ()
     mistake: str | None = None  # refused on learning, so that a stored model still runs
 
-    def run(self, columns: Mapping[str, Any], transform: Callable[..., Any]) -> Any:
+    def run(
+        self, columns: Mapping[str, Any], transform: Callable[..., Any], as_in_0_1: bool
+    ) -> Any:
         """Evaluate on arrays. `transform(position, name, *args)` stands in for each transform."""
         assert self.compiled is not None
         scope = {"_columns": columns, "_transform": transform, "_number": _number}
+        scope["_argument"] = _FUNCTIONS["I"] if as_in_0_1 else _number
         return _evaluate(self.compiled, _FUNCTIONS | scope, self.text)
 
 
@@ -142,9 +145,22 @@ def _evaluate(compiled: CodeType, scope: dict[str, Any], text: str) -> Any:
 
 
 def _number(value: Any) -> Any:
-    """numpy adds Booleans as `or`. In a formula they count as 0 and 1."""
+    """Booleans count as 0 and 1. numpy would add them as `or`, and give their `exp` 3 digits."""
     is_boolean = isinstance(value, np.ndarray) and value.dtype == bool
     return value.astype(np.float64) if is_boolean else value
+
+
+def _wrapped(function: str, node: ast.expr) -> ast.expr:
+    return ast.Call(ast.Name(function, ast.Load()), [node], [])
+
+
+def _is_arithmetic(function: ast.expr) -> bool:
+    """Whether it is one of numpy's functions that take no Booleans as such, or adds them."""
+    match function:
+        case ast.Attribute(value=ast.Name(id="np"), attr=name):
+            if isinstance(found := getattr(np, name, None), np.ufunc):
+                return found is np.add or not any(kinds[0] == "?" for kinds in found.types)
+    return False
 
 
 def _called(node: ast.expr) -> str | None:
@@ -190,6 +206,8 @@ class _Rewriter(ast.NodeTransformer):
         name = _called(node)
         if isinstance(node.func, ast.Attribute):
             node.func.value = self.visit(node.func.value)
+            if _is_arithmetic(node.func):
+                node.args = [_wrapped("_argument", argument) for argument in node.args]
         elif name in LEARNERS:
             self.transforms += 1
             node.args = [ast.Constant(self.transforms), ast.Constant(name), *node.args]
@@ -201,7 +219,7 @@ class _Rewriter(ast.NodeTransformer):
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
         if not isinstance(node.op, _BITWISE):
-            node.left = ast.Call(ast.Name("_number", ast.Load()), [node.left], [])
+            node.left = _wrapped("_number", node.left)
         return node
 
 

@@ -153,7 +153,7 @@ class Factor:
                 self.states[position] = learner(count, *data, *args[size:], **options)
             return transforms.apply(self.states[position], *data)
 
-        result = np.asarray(code.run(columns, transform))
+        result = np.asarray(code.run(columns, transform, self.as_in_0_1))
         if result.ndim not in (1, 2) or len(result) != len(next(iter(columns.values()))):
             raise InputError(f"The formula term `{self.text}` must give one value per row.")
         if result.dtype.kind not in "fiubUO":

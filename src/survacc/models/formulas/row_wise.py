@@ -7,7 +7,7 @@ import ast
 
 import numpy as np
 
-_OF_EACH_ARGUMENT = ("I", "abs", "pow", "_number")
+_OF_EACH_ARGUMENT = ("I", "abs", "pow", "_number", "_argument")
 # These look each row up in their other arguments.
 _LOOK_UPS = ("isin", "digitize", "interp")
 
