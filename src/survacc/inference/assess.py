@@ -190,6 +190,7 @@ def _difference(cohort: Cohort, estimate: Estimate, reference: Estimate) -> Esti
     gap = estimate.statistic - reference.statistic
     difference = Estimate(DIFFERENCE, estimate.method, gap, group=estimate.group)
     difference.support, difference.step = estimate.support, estimate.step
+    difference.doubt = estimate.doubt
     one, other = estimate.influence_at, reference.influence_at
     if one is not None and other is not None:
         n_points = len(estimate.value) // cohort.n_groups

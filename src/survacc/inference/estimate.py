@@ -59,6 +59,8 @@ class Estimate:
     support: Floats | None = None
     trials: Floats | None = None  # for a share, the effective number that it is a share of
     step: Floats | None = None  # how far one more of a rare outcome would move it
+    # By group, in standard errors: how far those whose outcomes nobody shows might move it.
+    doubt: Floats | None = None
     # Another fit to be covered too, and its standard error if that is not the same.
     alternative: tuple[Floats, Floats | None] | None = None
     needs_follow_up: bool | None = None  # to the end of the window; by default as the metric says

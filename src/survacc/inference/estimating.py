@@ -42,16 +42,19 @@ def estimates_of(
         if window.censoring.remarks and estimate.uses_censoring:
             undefined += [window.censoring.undefined] if needs else []
             remarks += window.censoring.remarks
+            estimate.doubt = window.censoring.doubt
         _blank(estimate, undefined, remarks)
-        yield _summed(estimate, cohort) if metric.integrated else estimate
+        yield _summed(estimate, cohort, len(horizons)) if metric.integrated else estimate
 
 
 def added(one: Estimate, other: Estimate) -> Estimate:
     """The sum of two terms of an integral."""
+    doubts = [each.doubt for each in (one, other) if each.doubt is not None]
     return replace(
         one,
         statistic=one.statistic + other.statistic,
         support=None if one.support is None else np.maximum(one.support, np.asarray(other.support)),
+        doubt=np.sum(doubts, axis=0) if doubts else None,
         undefined=_merged([*one.undefined, *other.undefined]),
         remarks=_merged([*one.remarks, *other.remarks]),
     )
@@ -94,9 +97,10 @@ def _blank(estimate: Estimate, undefined: Sequence[Note], remarks: Sequence[Note
             estimate.statistic = Statistic(value, statistic.influence, statistic.sizes)
 
 
-def _summed(estimate: Estimate, cohort: Cohort) -> Estimate:
+def _summed(estimate: Estimate, cohort: Cohort, n_horizons: int) -> Estimate:
+    shape, doubt = (cohort.repeats, cohort.once.n_groups), estimate.doubt
+
     def anywhere(notes: Sequence[Note], prefix: str = "") -> list[Note]:
-        shape = cohort.repeats, cohort.once.n_groups
         return [
             Note(f"{prefix}{text}", np.broadcast_to(where, cohort.n_groups).reshape(shape).any(0))
             for texts, where in notes
@@ -107,6 +111,7 @@ def _summed(estimate: Estimate, cohort: Cohort) -> Estimate:
     return replace(
         estimate,
         statistic=estimate.statistic.summed(cohort.repeats),
+        doubt=None if doubt is None else doubt.reshape(shape).sum(axis=0) / n_horizons,
         undefined=anywhere(estimate.undefined, "at one horizon, "),
         remarks=anywhere(estimate.remarks),
     )

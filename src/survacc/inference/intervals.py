@@ -138,6 +138,9 @@ def add_interval(
     error[is_blank] = np.nan
     # A count of few outcomes hides how often they might have occurred (Agresti and Coull).
     guarded = error if estimate.step is None else np.sqrt(error**2 + 2 * estimate.step**2)
+    if (doubt := estimate.doubt) is not None:
+        doubt = doubt if estimate.group is None else doubt[estimate.group]
+        guarded = np.maximum(guarded, error * np.sqrt(1 + doubt**2))
     if percentiles is not None:
         stretch = critical / normal_quantile(confidence) * np.fmax(guarded / error, 1) - 1
         low, high = _stretched(*percentiles, value, stretch, LINKS[measure.scale])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -84,7 +85,8 @@ class Replicates:
         gap = np.where(is_uneven, mean_of_defined(self.values[:, line, m]), own.value - other.value)
         own.remarks = [*own.remarks, Note(_SHARED_FITS, is_uneven & ~np.isnan(gap))]
         support = np.minimum(np.asarray(own.support), shared) if self.limit_support else own.support
-        return Estimate(DIFFERENCE, own.method, Statistic(gap), support=support, step=own.step)
+        widening: dict[str, Any] = {"support": support, "step": own.step, "doubt": own.doubt}
+        return Estimate(DIFFERENCE, own.method, Statistic(gap), **widening)
 
     def _mean(
         self, p: int, m: int, example: Estimate, apparent: Estimate, is_late: Bools

@@ -99,19 +99,22 @@ class BandChooser:
         if (by_group := self._chosen[which].ravel()).max() < 0:
             return window
         chosen, stops = cohort.per_stratum(by_group), self._stops[which].ravel()
-        depths, lost = np.zeros((len(stops), MAX_BANDS), np.uint8), np.zeros(len(stops))
+        depths, shares = np.zeros((len(stops), MAX_BANDS), np.uint8), np.zeros((2, len(stops)))
         followed = cohort.per_stratum(cohort.n) * _share_of_group(cohort)
         followed /= np.append(subjects.inverse_censoring, 1.0).take(stops)
         for p, halving in self._halvings.items():
             depths[chosen == p] = halving.depths(stops)[chosen == p]
-            lost += (chosen == p) * halving.lost_share(stops, followed)
+            shares += (chosen == p) * halving.lost_shares(stops, followed)
         has_bands = cohort.pooled(depths[:, 0].astype(np.int64)) > 0
-        lost = cohort.pooled(lost * _share_of_group(cohort))
+        lost, unknown = map(cohort.pooled, shares * _share_of_group(cohort))
         is_real = lost > np.maximum(_LOST_SHARE, _LOST_ERRORS / np.sqrt(cohort.n))
         remarks = Note(_DEPENDS, has_bands), Note(_NOT_ALLOWED_FOR, (by_group >= 0) & ~has_bands)
         leaves = {p: self._of_all_rows(once, each) for p, each in self._halvings.items()}
         undefined = Note(_UNKNOWABLE, is_real & self._has_end)
         bands = Bands(leaves, chosen, depths, remarks, undefined, self._latest)
+        if self._has_end and unknown.any():
+            # Those whom nobody stands for may all be off the same way, each as far as any subject.
+            bands.doubt = unknown * np.sqrt(cohort.effective())
         return replace(window, censoring=bands)
 
     def _of_all_rows(self, cohort: Cohort, halving: Halving) -> Halving:

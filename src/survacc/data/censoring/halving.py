@@ -60,13 +60,15 @@ class Halving:
         _find_depths(self.usable_until, stops, depths)
         return depths
 
-    def lost_share(self, stops: Ints, followed: Floats) -> Floats:
-        """The share of each stratum that resembles nobody who is followed to the end.
+    def lost_shares(self, stops: Ints, followed: Floats) -> Floats:
+        """The share of each stratum that resembles nobody who is followed to the end: first the
+        part that is not due to chance, and then all of it.
 
         `followed` is how many subjects would be, if nobody had an event.
         """
-        shares = np.zeros(len(stops))
-        _add_up_lost(self.lost, self.last_rows, stops, followed, shares)
+        shares = np.zeros((2, len(stops)))
+        for own, fewest in zip(shares, (_EXPECTED_FOLLOWED, 0.0), strict=True):
+            _add_up_lost(self.lost, self.last_rows, stops, followed, fewest, own)
         return shares
 
 
@@ -190,7 +192,7 @@ def _find_depths(usable_until: Ints, stops: Ints, depths: Ints) -> None:
 
 @kernel
 def _add_up_lost(
-    lost: Floats, last_rows: Ints, stops: Ints, followed: Floats, shares: Floats
+    lost: Floats, last_rows: Ints, stops: Ints, followed: Floats, fewest: float, shares: Floats
 ) -> None:
     """The sum over the nodes of one depth, at the depth where it is largest."""
     for k in range(len(stops)):
@@ -198,6 +200,6 @@ def _add_up_lost(
         for depth in range(DEPTH + 1):
             total = 0.0
             for node in span(1 << depth, 2 << depth):
-                is_lost = last[node] < stops[k] and own[node] * followed[k] >= _EXPECTED_FOLLOWED
+                is_lost = last[node] < stops[k] and own[node] * followed[k] >= fewest
                 total += own[node] if is_lost else 0.0
             shares[k] = max(shares[k], total)

@@ -19,6 +19,7 @@ class Censoring:
     # For the estimates that use the weights.
     remarks: tuple[Note, ...] = ()
     undefined = Note("", False)
+    doubt: Floats | None = None  # as `Estimate.doubt`
 
     @property
     def contents(self) -> Floats | None:
