@@ -10,9 +10,14 @@ import validation_oracle
 from cohorts import derivative_errors
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from known_truth import replicates
 from polars.testing import assert_frame_equal
+from scipy.special import logit
+from scipy.stats import rankdata
 
 import survacc
+from survacc.data.censoring import bands
+from survacc.data.censoring.dependence import consensus
 
 HORIZON = 4
 VERBS = {
@@ -204,3 +209,60 @@ def test_a_part_that_nobody_stands_for_makes_the_row_null():
     assert early["estimate"] > 0.5
     assert late["estimate"] is None
     assert "shorten the horizon" in late["note"]
+
+
+@pytest.mark.parametrize("more", [{}, {"bootstrap": 50}])
+def test_the_widening_for_unknown_outcomes_by_hand(run, more):
+    """The last of the high risks is censored, and stands for 20 / 8 of the 40: a sixteenth. There
+    are no bands, so only the width differs from the textbook's."""
+    counts = {(0.1, 2, 1): 2, (0.1, 5, 0): 18, (0.8, 1, 0): 12, (0.8, 2, 1): 7, (0.8, 2.5, 0): 1}
+    rows = [row for row, count in counts.items() for _ in range(count)]
+    frame = pl.DataFrame(rows, dict.fromkeys(["p", "time", "event"], float), orient="row")
+    options = {"risk": "p", "horizon": 3, "scaled": True} | more
+    default, textbook = (
+        run(frame, lambda f, x=x: f.survacc.prediction_error(**options, censoring=x))
+        for x in (None, "independent")
+    )
+    assert_frame_equal(default["estimate", "std_error"], textbook["estimate", "std_error"])
+    wide, usual = ((x["conf_high"] - x["conf_low"]).item() for x in (default, textbook))
+    assert wide / usual == pytest.approx(math.sqrt(1 + 40 / 16**2))
+
+
+def two_halves(seed, size):
+    """Censoring follows `a + b`. Times and scores are tied, so that a tally has fewer rows."""
+    frame = replicates(1, size, "the sick leave", seed=seed)
+    noise = pl.col("a").shuffle(seed=0)
+    scores = (pl.col("a", "b") * 2).round(), noise.round().alias("noise")
+    return frame.select((pl.col("time") * 5).ceil(), "event", *scores)
+
+
+def test_the_consensus_adds_the_logits_of_the_predictions_that_censoring_follows(monkeypatch):
+    frame, found = two_halves(0, 3000), []
+
+    def recorded(cohort, *rest):
+        found.extend([cohort.rows, consensus(cohort, *rest)])
+        return found[-1]
+
+    monkeypatch.setattr(bands, "consensus", recorded)
+    frame.survacc.auc(risk=["a", "b", "noise"], horizon=5)
+    logits = logit((rankdata(frame["a", "b", "noise"][found[0]], axis=0) - 0.5) / 3000)
+    total = found[1].risk / found[1].risk.std()
+    weights = np.linalg.lstsq(logits, total)[0]
+    assert logits @ weights == pytest.approx(total, abs=1e-6)
+    assert weights / weights[0] == pytest.approx([1, 1, 0], abs=0.25)
+
+
+@pytest.mark.parametrize("more", [{}, {"integrated": True}])
+def test_bands_of_a_consensus_depend_on_no_order_or_tally(run, more):
+    parts, options = [two_halves(seed, 1500) for seed in range(3)], {"horizon": [2, 5]} | more
+    expected = pl.concat(x.survacc.auc(risk=["a", "b", "noise"], **options) for x in parts)
+    alone = pl.concat(x.survacc.auc(risk="a", **options) for x in parts)
+    assert (expected.filter(prediction="a")["estimate"] != alone["estimate"]).any()
+    rows = pl.concat(part.with_columns(site=k) for k, part in enumerate(parts))
+    options |= {"risk": ["noise", "b", "a"], "by": "site"}
+    for found in (
+        run(rows.reverse(), lambda f: f.survacc.auc(**options)),
+        rows.group_by(pl.all()).len().survacc.auc(**options, count="len"),
+    ):
+        found = found.sort("site", "prediction", maintain_order=True).drop("site")
+        assert_frame_equal(found, expected, rel_tol=1e-9)

@@ -49,6 +49,28 @@ def test_equally_good_scores_are_not_told_apart():
     assert default < 0.1 < 0.2 < textbook
 
 
+@pytest.mark.parametrize("censoring", ["the sick leave", "both extremes leave"])
+def test_nor_are_two_that_each_capture_half_of_what_censoring_follows(censoring):
+    cohorts = replicates(1000, 2000, censoring, "crossing").with_columns(
+        noise=pl.col("a").shuffle(seed=0)
+    )
+    options = {"risk": ["a", "b", "noise"], "reference": "b", "horizon": 1, "by": "replicate"}
+    rows = cohorts.survacc.auc(**options).filter(prediction="a")
+    truth = population("crossing").survacc.auc(risk="a", horizon=1)["estimate"].item()
+    assert (rows["p_value"] < 0.05).mean() < 0.09
+    assert coverage(rows, truth) >= 0.9
+
+
+@pytest.mark.parametrize("size", [200, 500])
+@pytest.mark.parametrize("verb", ["prediction_error", "auc"])
+def test_intervals_cover_where_hardly_any_high_risk_is_followed_to_the_end(verb, size):
+    def scored(frame, **more):
+        return getattr(frame.survacc, verb)(risk="p", horizon=1.3, **more)
+
+    found = scored(replicates(1000, size, "late entrants are sicker", "crossing"), by="replicate")
+    assert coverage(found, scored(population("crossing"))["estimate"].item()) >= 0.9
+
+
 def test_knowing_who_will_be_censored_earns_nothing():
     cheat = pl.when(pl.col("time") < 1, ~pl.col("event")).then(1.0).otherwise("p")
     result = replicates(1, 20_000).survacc.prediction_error(

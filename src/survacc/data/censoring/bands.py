@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import TypeAlias
 
 import numpy as np
 
-from survacc.data.censoring.dependence import bin_edges, dependence
+from survacc.data.censoring.dependence import bin_edges, consensus, dependence
 from survacc.data.censoring.halving import FEWEST, Halving
 from survacc.data.censoring.kaplan_meier import DEPTH, MAX_BANDS, inverse_in_bands
 from survacc.data.censoring.weights import Censoring, KaplanMeierCensoring
@@ -80,6 +80,10 @@ class BandChooser:
         self._chosen: Ints | None = None
         if np.count_nonzero(is_found := reduce(np.fmax, ratios) > 1):
             is_found &= cohort.n >= 2 * FEWEST
+            if len(scores) > 1:
+                # Where each captures a part of the dependence, one's bands would favour that one.
+                together, ratio = test(partial(consensus, cohort, scores, _most_cases(cohort)))
+                scores, ratios = (*scores, together), (*ratios, ratio)
             # Predictions that rank alike differ in their statistics by round-off alone.
             self._chosen = np.where(is_found, np.fmax(ratios, 0).round(6).argmax(axis=0), -1)
             for p in sorted(set(self._chosen[is_found].tolist())):

@@ -6,6 +6,7 @@ is the sum of ∫ dM / G, with M the martingale of censoring, so it is a weighte
 looks for a trend, and for a difference of any shape.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
 from statistics import NormalDist
 
@@ -31,6 +32,8 @@ _MANY_HORIZONS = _TESTS_IN_MANY = 10
 # Once G is small, a few heavy weights drown the signal and break the normal law. So a test ends
 # when this many subjects are expected to be left, and a second one when G has fallen to a quarter.
 _FEWEST_LEFT, _EARLY_INVERSE = 100, 4.0
+# Without dependence, the test's statistic mostly stays below this share of its critical value.
+_RATIO_BY_CHANCE = 0.5
 
 
 def bin_edges(cohort: Cohort, scores: Scores) -> tuple[np.ndarray, Floats]:
@@ -42,6 +45,20 @@ def bin_edges(cohort: Cohort, scores: Scores) -> tuple[np.ndarray, Floats]:
     edges, count = np.empty((len(cohort.bounds) - 1, 6)), cohort.count
     _rank_edges(cohort.bounds, scores.ranks, NO_FLOATS if count is None else count, edges)
     return scores.ranks, edges
+
+
+def consensus(cohort: Cohort, predictions: Sequence[Scores], stops: Ints) -> Scores:
+    """The sum of the predictions' percentiles in their stratum, on the logit scale.
+
+    Each weighs as much as censoring depends on it, up to each stratum's stop.
+    """
+    total, count = np.zeros(len(cohort)), NO_FLOATS if cohort.count is None else cohort.count
+    for scores in predictions:
+        [ratio] = dependence(cohort, *bin_edges(cohort, scores), stops[None], 1, False)
+        # Whole numbers add up alike in any order of the predictions, or of the rows.
+        weight = np.rint(16 * np.sqrt(np.fmax(ratio - _RATIO_BY_CHANCE, 0)))
+        _add_logits(cohort.bounds, scores.ranks, count, cohort.per_stratum(weight), total)
+    return Scores(cohort.bounds, False, total)
 
 
 def dependence(
@@ -94,6 +111,19 @@ def subjects_below(ranks: Ints, count: Floats) -> Floats:
     for rank in range(1, len(below)):
         below[rank] += below[rank - 1]
     return below
+
+
+@kernel
+def _add_logits(bounds: Ints, ranks: Ints, count: Floats, weight: Floats, total: Floats) -> None:
+    for g in range(len(bounds) - 1):
+        rows = slice(bounds[g], bounds[g + 1])
+        own, sums = ranks[rows], total[rows]
+        logits = subjects_below(own, count[rows])
+        for rank in range(len(logits) - 1):
+            below = (logits[rank] + logits[rank + 1]) / 2
+            logits[rank] = np.rint(2.0**24 * (np.log(below) - np.log(logits[-1] - below)))
+        for i in range(len(own)):
+            sums[i] += weight[g] * logits[np.uint32(own[i])]
 
 
 @kernel
