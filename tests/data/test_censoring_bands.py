@@ -266,3 +266,11 @@ def test_bands_of_a_consensus_depend_on_no_order_or_tally(run, more):
     ):
         found = found.sort("site", "prediction", maintain_order=True).drop("site")
         assert_frame_equal(found, expected, rel_tol=1e-9)
+
+
+@pytest.mark.parametrize("horizon", [0.9, 1.2])
+def test_strata_of_a_tally_count_by_their_subjects(horizon):
+    cells = replicates(2, 300, "the sick leave", seed=1).with_columns(k=1 + 9 * pl.col("replicate"))
+    options = {"risk": "x", "horizon": horizon, "strata": "replicate"}
+    written_out = cells[np.arange(600).repeat(cells["k"])].survacc.auc(**options)
+    assert_frame_equal(cells.survacc.auc(count="k", **options), written_out, rel_tol=1e-9)

@@ -138,6 +138,12 @@ def test_functions_take_booleans_as_numbers(term):
     assert learn(term, flags).matrix(flags)[:, 0] == pytest.approx(expected.to_numpy(), rel=1e-15)
 
 
+def test_functions_of_whole_numbers_and_starred_arguments_are_left_alone():
+    frame = pl.DataFrame({"a": [True, False], "x": [3.0, 5.0]})
+    design = learn("np.ldexp(x, a) + np.add(*[x, x])", frame)
+    assert design.matrix(frame).tolist() == [[6, 6], [5, 10]]
+
+
 def test_odd_names_are_only_names():
     names = ["days (total)", "^a.*$", "ph.ecog", "C", "scale", "class", "µg", "np", "1/0"]
     frame = pl.DataFrame({name: [float(i)] for i, name in enumerate(names)})

@@ -59,7 +59,7 @@ class Estimate:
     support: Floats | None = None
     trials: Floats | None = None  # for a share, the effective number that it is a share of
     step: Floats | None = None  # how far one more of a rare outcome would move it
-    # By group, in standard errors: how far those whose outcomes nobody shows might move it.
+    # By group, in standard errors: how far it may be off for those whom no weight stands for.
     doubt: Floats | None = None
     # Another fit to be covered too, and its standard error if that is not the same.
     alternative: tuple[Floats, Floats | None] | None = None

@@ -1,4 +1,5 @@
-"""The default: a censoring curve for each band of the prediction that censoring depends on."""
+"""The default: a censoring curve for each band of the prediction, or of the consensus of several,
+that censoring depends on most."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,7 @@ from survacc.data.weighting import Curves
 from survacc.data.window import Window, find_stops
 from survacc.numerics.arrays import CASE, CONTINUED, Bools, Floats, Ints
 from survacc.numerics.compiled import kernel, span
+from survacc.numerics.sums import sums_between, tiled
 from survacc.numerics.threads import in_parallel, task_map
 
 _DEPENDS = (
@@ -81,7 +83,7 @@ class BandChooser:
         if np.count_nonzero(is_found := reduce(np.fmax, ratios) > 1):
             is_found &= cohort.n >= 2 * FEWEST
             if len(scores) > 1:
-                # Where each captures a part of the dependence, one's bands would favour that one.
+                # If censoring follows several predictions, bands of one would bias the others.
                 together, ratio = test(partial(consensus, cohort, scores, _most_cases(cohort)))
                 scores, ratios = (*scores, together), (*ratios, ratio)
             # Predictions that rank alike differ in their statistics by round-off alone.
@@ -104,20 +106,21 @@ class BandChooser:
             return window
         chosen, stops = cohort.per_stratum(by_group), self._stops[which].ravel()
         depths, shares = np.zeros((len(stops), MAX_BANDS), np.uint8), np.zeros((2, len(stops)))
-        followed = cohort.per_stratum(cohort.n) * _share_of_group(cohort)
+        of_group = _share_of_group(subjects, cohort.repeats)
+        followed = cohort.per_stratum(cohort.n) * of_group
         followed /= np.append(subjects.inverse_censoring, 1.0).take(stops)
         for p, halving in self._halvings.items():
             depths[chosen == p] = halving.depths(stops)[chosen == p]
             shares += (chosen == p) * halving.lost_shares(stops, followed)
         has_bands = cohort.pooled(depths[:, 0].astype(np.int64)) > 0
-        lost, unknown = map(cohort.pooled, shares * _share_of_group(cohort))
+        lost, unknown = map(cohort.pooled, shares * of_group)
         is_real = lost > np.maximum(_LOST_SHARE, _LOST_ERRORS / np.sqrt(cohort.n))
         remarks = Note(_DEPENDS, has_bands), Note(_NOT_ALLOWED_FOR, (by_group >= 0) & ~has_bands)
         leaves = {p: self._of_all_rows(once, each) for p, each in self._halvings.items()}
         undefined = Note(_UNKNOWABLE, is_real & self._has_end)
         bands = Bands(leaves, chosen, depths, remarks, undefined, self._latest)
         if self._has_end and unknown.any():
-            # Those whom nobody stands for may all be off the same way, each as far as any subject.
+            # One subject errs by about √n standard errors, and these may all err the same way.
             bands.doubt = unknown * np.sqrt(cohort.effective())
         return replace(window, censoring=bands)
 
@@ -196,11 +199,12 @@ class Bands(KaplanMeierCensoring):
         return replace(self, halvings=halvings, depths=depths, latest={})
 
 
-def _share_of_group(cohort: Cohort) -> Floats | float:
-    """Each stratum's share of its group's rows."""
+def _share_of_group(cohort: Cohort, repeats: int) -> Floats | float:
+    """Each stratum's share of its group's weight, in each repeat."""
     if not cohort.has_strata:
         return 1.0
-    return np.asarray(np.diff(cohort.bounds) / np.maximum(cohort.per_stratum(cohort.sizes), 1))
+    total = cohort.per_stratum(np.where(cohort.sizes > 0, cohort.total_weight, 1))
+    return tiled(sums_between(cohort.weight, cohort.bounds) / total, repeats)
 
 
 def _stops(window: Window) -> Ints:

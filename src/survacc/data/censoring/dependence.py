@@ -48,9 +48,9 @@ def bin_edges(cohort: Cohort, scores: Scores) -> tuple[np.ndarray, Floats]:
 
 
 def consensus(cohort: Cohort, predictions: Sequence[Scores], stops: Ints) -> Scores:
-    """The sum of the predictions' percentiles in their stratum, on the logit scale.
+    """A weighted sum of the logits of each prediction's percentiles in their stratum.
 
-    Each weighs as much as censoring depends on it, up to each stratum's stop.
+    The weight grows with the root of its test statistic up to `stops`, and is 0 if that is small.
     """
     total, count = np.zeros(len(cohort)), NO_FLOATS if cohort.count is None else cohort.count
     for scores in predictions:

@@ -61,10 +61,10 @@ class Halving:
         return depths
 
     def lost_shares(self, stops: Ints, followed: Floats) -> Floats:
-        """The share of each stratum that resembles nobody who is followed to the end: first the
-        part that is not due to chance, and then all of it.
+        """The share of each stratum that resembles nobody who is followed to the end.
 
-        `followed` is how many subjects would be, if nobody had an event.
+        The first row leaves out what may be due to chance, and the second has all of it.
+        `followed` is how many subjects would be followed, if nobody had an event.
         """
         shares = np.zeros((2, len(stops)))
         for own, fewest in zip(shares, (_EXPECTED_FOLLOWED, 0.0), strict=True):

@@ -155,11 +155,13 @@ def _wrapped(function: str, node: ast.expr) -> ast.expr:
 
 
 def _is_arithmetic(function: ast.expr) -> bool:
-    """Whether it is one of numpy's functions that take no Booleans as such, or adds them."""
+    """Whether it is a numpy function of floats that would get Booleans wrong."""
     match function:
         case ast.Attribute(value=ast.Name(id="np"), attr=name):
             if isinstance(found := getattr(np, name, None), np.ufunc):
-                return found is np.add or not any(kinds[0] == "?" for kinds in found.types)
+                inputs = {kinds.partition("->")[0] for kinds in found.types}
+                is_logical = "?" * found.nin in inputs and found is not np.add
+                return "d" * found.nin in inputs and not is_logical
     return False
 
 
@@ -206,7 +208,7 @@ class _Rewriter(ast.NodeTransformer):
         name = _called(node)
         if isinstance(node.func, ast.Attribute):
             node.func.value = self.visit(node.func.value)
-            if _is_arithmetic(node.func):
+            if _is_arithmetic(node.func) and ast.Starred not in map(type, node.args):
                 node.args = [_wrapped("_argument", argument) for argument in node.args]
         elif name in LEARNERS:
             self.transforms += 1
