@@ -7,6 +7,8 @@ import polars as pl
 
 import survacc
 
+LONGEST_COMPILE = 20
+
 
 def race(calls, seconds=2.0, most=200):
     """Each call's best time and its answer. Calls take turns until their time is used up."""
@@ -21,7 +23,7 @@ def race(calls, seconds=2.0, most=200):
                     best[name] = min(best[name], time.perf_counter() - start)
                 elapsed = start - began
                 # The first turn may compile, so it counts only if the call is very slow.
-                spent[name] += elapsed if turn or elapsed > 10 * seconds else 0
+                spent[name] += elapsed if turn or elapsed > LONGEST_COMPILE else 0
     return best, answers
 
 
