@@ -11,14 +11,13 @@ import numpy as np
 from survacc.numerics.arrays import Floats, Ints
 from survacc.numerics.compiled import kernel, span
 from survacc.numerics.insertion_sort import mend
+from survacc.numerics.radix_sort import leading_bits
 from survacc.numerics.sums import least_and_greatest
 from survacc.numerics.threads import group_slices, thread_map
 
 # A longer group would leave its values too few bits, and fewer rows do not repay the setting up.
 _LONGEST, _FEWEST_ROWS, _FEWEST_PER_GROUP = 4096, 8192, 16
 _PADDING = np.uint32(2**32 - 1)
-# A key is a float with 4 bits of exponent, which suits skewed and even spreads alike.
-_SMALLEST, _DROPPED = 2.0**-15, np.uint64(24)
 
 
 def sort(values: Floats, groups: Ints, n_groups: int, status: Ints) -> tuple[Ints, Floats] | None:
@@ -60,8 +59,7 @@ def _pack(values: Floats, status: Ints, bounds: Ints, chosen: Ints, keys: Ints) 
         least, greatest = least_and_greatest(own) if len(own) else (0.0, 0.0)
         scale = 1 / (greatest - least)
         for i in span(0, len(own)):
-            bits = np.float64((own[i] - least) * scale + _SMALLEST).view(np.uint64)
-            line[i] = bits >> _DROPPED & value_mask | i
+            line[i] = leading_bits(own[i], least, scale) & value_mask | i
         for i in span(0, len(minor)):
             line[i] |= minor[i] * width
         for i in span(len(own), width):

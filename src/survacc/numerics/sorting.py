@@ -2,12 +2,13 @@
 
 numpy sorts plain integers three times as fast as it finds an order. So a row's group, the leading
 bits of its value and its position are packed into one integer, and the few neighbours that differ
-only in the dropped bits are put right afterwards.
+only in the dropped bits are put right afterwards. That serves any values, and comes last: short
+groups, few distinct values and well-spread ones each have a quicker way, in a module of its own.
 """
 
 import numpy as np
 
-from survacc.numerics import counting_sort, short_sorts
+from survacc.numerics import counting_sort, radix_sort, short_sorts
 from survacc.numerics.arrays import CENSORED, Floats, Ints
 from survacc.numerics.compiled import kernel, read_only
 from survacc.numerics.insertion_sort import mend
@@ -17,6 +18,8 @@ from survacc.numerics.threads import slices, thread_count, thread_map
 _NO_GROUPS, _NO_STATUS = np.empty(0, np.int32), np.empty(0, np.int8)
 # Up to this length, one sort is quicker than several selections.
 _MOST_TO_SORT = 5000
+# A radix sort uses one thread, and is as fast as numpy's on this many.
+_MOST_THREADS_FOR_RADIX = 3
 
 
 def sort(
@@ -34,17 +37,19 @@ def sort(
     groups = _NO_GROUPS if groups is None else groups
     if n_groups > 1 and (found := short_sorts.sort(values, groups, n_groups, status)):
         return found
-    order = np.empty(n, np.int32)
     if (few := counting_sort.coded(values)) and n_groups * len(few[2]) <= n:
-        codes, ranks, distinct = few
+        (codes, ranks, distinct), order = few, np.empty(n, np.int32)
         ends = np.zeros((n_groups, len(distinct), CENSORED + 1 if len(status) else 1), np.int32)
         counting_sort.order_by_counting(codes, ranks, groups, status, ends, order)
         counts = ends[:, :, -1].flatten()
         counts[1:] -= counts[:-1]
         return order, np.tile(distinct, n_groups).repeat(counts)
+    threads = thread_count(n // 4)
+    if threads <= _MOST_THREADS_FOR_RADIX and (found := radix_sort.sort(values, groups, n_groups)):
+        return found
 
     # The sorted values take over the memory of the keys.
-    keys, row_bits = np.empty(n, np.int64), n.bit_length()
+    order, keys, row_bits = np.empty(n, np.int32), np.empty(n, np.int64), n.bit_length()
     ordered = keys.view(np.float64)
     value_bits = 63 - row_bits - (n_groups - 1).bit_length()
     _pack(values.view(np.int64), groups, row_bits, value_bits, keys)
@@ -53,7 +58,7 @@ def sort(
         keys[part].sort()
         return _unpack(keys[part], row_bits, values, groups, order[part], ordered[part])
 
-    if (threads := thread_count(n // 4)) == 1:
+    if threads == 1:
         keys.sort()
         is_sorted = _unpack(keys, row_bits, values, groups, order, ordered)
     else:
