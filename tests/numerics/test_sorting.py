@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from survacc.data.ties import settle_ties
-from survacc.numerics import short_sorts, sorting
+from survacc.numerics import radix_sort, short_sorts, sorting
+from survacc.numerics.compiled import read_only
 
 ROWS = 140_000
 
@@ -102,3 +103,33 @@ def test_ties_in_short_groups_come_in_order_of_status():
     values, status = rng.integers(30, size=len(groups)) / 7, rng.integers(3, size=len(groups))
     order, _ = sorting.sort(values, groups, status.astype(np.int8))
     assert_array_equal(order, np.lexsort((status, values, groups)))
+
+
+@pytest.mark.parametrize(
+    ("shape", "suits"),
+    [
+        (lambda x: x, True),
+        (lambda x: x.round(4), True),
+        (lambda x: x.clip(-1, 0.3), True),
+        (lambda x: np.exp(-np.exp(1.5 * x)), True),
+        (lambda x: -np.expm1(-np.exp(1.5 * x)), True),
+        (lambda x: np.append(x[1:], 1e12), False),
+        (lambda x: np.append(x[2:], [np.inf, -np.inf]), False),
+        (lambda x: x * 3e307, False),
+    ],
+)
+@pytest.mark.parametrize("size", [1500, 2048, 300_000])
+def test_the_radix_sort_is_stable_and_leaves_crowded_values_to_another(shape, suits, size):
+    values = shape(np.random.default_rng(4).normal(size=size))
+    assert_array_equal(values[sorting.sort(values)[0]], np.sort(values))
+    found = radix_sort.sort(read_only(values), np.empty(0, np.int32), 1)
+    assert (found is not None) == suits
+    if found and len(np.unique(values)) < 0.9 * size:
+        assert_array_equal(found[0], np.argsort(values, kind="stable"))
+
+
+@pytest.mark.parametrize("n_groups", [2, 65, 4000, 9000, 50_000])
+def test_mixed_groups_of_any_number(n_groups):
+    rng = np.random.default_rng(5)
+    values, groups = rng.normal(size=9000), rng.integers(n_groups, size=9000, dtype=np.int32)
+    assert_array_equal(sorting.sort(values, groups)[0], np.lexsort((values, groups)))

@@ -6,8 +6,9 @@ so that few neighbours share those bits.
 
 import numpy as np
 
+from survacc.numerics import packed_sort
 from survacc.numerics.arrays import Floats, Ints
-from survacc.numerics.compiled import inner, kernel
+from survacc.numerics.compiled import inner, kernel, read_only
 from survacc.numerics.insertion_sort import mend
 from survacc.numerics.sums import gather, least_and_greatest
 
@@ -16,11 +17,15 @@ _FEWEST_ROWS, _MOST_ROWS = 1500, 6_000_000
 _SPARE_BITS = 10
 _MOST_SHARING = 3.0
 _SMALLEST = 2.0**-15
+_FEWEST_TO_CROWD, _NEAR_AN_END = 20_000, 2.0**-20
 
 
 def sort(values: Floats, groups: Ints, n_groups: int) -> tuple[Ints, Floats] | None:
     """As `sorting.sort`. None if the rows are too few or too many, or the values too crowded."""
     if not _FEWEST_ROWS <= (n := len(values)) <= _MOST_ROWS or n_groups > n:
+        return None
+    # Only the ends of a single group can be sorted apart.
+    if (may_crowd := n >= _FEWEST_TO_CROWD * n_groups) and n_groups > 1:
         return None
     digit_bits = (n.bit_length() + _SPARE_BITS) // 2
     value_bits = 2 * digit_bits - (n_groups - 1).bit_length()
@@ -28,7 +33,20 @@ def sort(values: Floats, groups: Ints, n_groups: int) -> tuple[Ints, Floats] | N
     order, ordered, starts = np.empty(n, np.int32), np.empty(n), np.zeros(2 << digit_bits, np.int32)
     if _count(values, groups, value_bits, digit_bits, order, starts) > _MOST_SHARING:
         return None
-    return (order, ordered) if _deal(values, groups, digit_bits, starts, order, ordered) else None
+    _deal(values, digit_bits, starts, order, ordered)
+    if may_crowd:
+        _sort_ends(order, ordered)
+    return (order, ordered) if mend(groups, order, ordered) else None
+
+
+def _sort_ends(order: Ints, ordered: Floats) -> None:
+    """Probabilities crowd beside 0 and 1, closer together than a key can tell."""
+    near = (ordered[-1] - ordered[0]) * _NEAR_AN_END
+    low, high = ordered.searchsorted([ordered[0] + near, ordered[-1] - near]).tolist()
+    for rows, values in ((order[:low], ordered[:low]), (order[high:], ordered[high:])):
+        if not mend(order[:0], rows, values):
+            places, values[:] = packed_sort.sort(read_only(values), order[:0], 1, 1)
+            rows[:] = rows[places]
 
 
 @inner
@@ -69,16 +87,14 @@ def _count(
         start = pairs = 0
         for digit in range(size):
             slot = np.uint64(first + digit)
-            count, starts[slot] = np.int64(starts[slot]), start
+            count, starts[slot] = int(starts[slot]), start
             start, pairs = start + count, pairs + count * (count - 1)
         sharing *= (pairs - tied * (len(groups) == 0)) / len(keys) ** 2
     return sharing
 
 
 @kernel
-def _deal(
-    values: Floats, groups: Ints, digit_bits: int, starts: Ints, order: Ints, ordered: Floats
-) -> bool:
+def _deal(values: Floats, digit_bits: int, starts: Ints, order: Ints, ordered: Floats) -> None:
     """`order` comes in as the keys."""
     size, by_low_digit = 1 << digit_bits, ordered.view(np.int64)
     for i in range(len(order)):
@@ -91,4 +107,3 @@ def _deal(
         place, starts[slot] = starts[slot], starts[slot] + 1
         order[np.uint32(place)] = np.int32(by_low_digit[i])
     gather(values, order, 0, len(order), ordered)
-    return mend(groups, order, ordered)

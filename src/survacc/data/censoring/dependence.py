@@ -26,6 +26,8 @@ _LEVEL_OF_TREND, _LEVEL_OF_ANY_SHAPE = 0.007, 0.004
 _TAILS = (0.05, 0.2, 0.4)
 _TREND = np.array([-2.06, -1.18, -0.53, 0.0, 0.53, 1.18, 2.06])
 _BINS = 7
+# By status, as a comparison would compile to a branch.
+_IS_KNOWN = (np.arange(4) <= COMPETING).astype(np.float64)
 # However many horizons an integral has, they raise about as many false alarms as ten separate
 # tests.
 _MANY_HORIZONS = _TESTS_IN_MANY = 10
@@ -182,7 +184,11 @@ def _add_up(
         for k in range(len(stops)):
             for i in span(row, stops[k]):
                 w, square = (weight[i], squares[i]) if len(weight) else (1.0, 1.0)
-                r, h, j = 1 - inverse[i] * (status[i] <= COMPETING), inverse[i] ** 2 - 1, bins[i]
+                r, h, j = (
+                    1 - inverse[i] * _IS_KNOWN[np.uint8(status[i])],
+                    inverse[i] ** 2 - 1,
+                    bins[i],
+                )
                 inside[j, 0], inside[j, 1] = inside[j, 0] + w * r, inside[j, 1] + w * h
                 inside[j, 2] += square * h
                 inside[j, 3] += square * r * r

@@ -10,12 +10,16 @@ from survacc.data.cohort import Cohort
 from survacc.models.cox.efron import TiedEvents
 from survacc.models.cox.risk_sets import RiskSets, term_slices
 from survacc.numerics.arrays import CASE, Floats, Ints
+from survacc.numerics.compiled import kernel, read_only, span, vector_sum
+from survacc.numerics.elementary import exp, log
 from survacc.numerics.linear_algebra import cross_products, dot
 from survacc.numerics.sums import sums_by, take
 from survacc.numerics.threads import in_parallel, in_slices
 
 # Scores this far apart neither overflow nor, where rows also leave a sum, use up its 32 digits.
 _WIDEST, _WIDEST_WITH_ENTRY = 300.0, 50.0
+# Rows at a time, so that their scores stay in the fastest cache.
+_BLOCK = 1024
 
 
 class Point(NamedTuple):
@@ -139,15 +143,12 @@ class PartialLikelihood:
 
     def _weigh(self, coefficients: Floats) -> float:
         """Find each row's risk and each time's total, and give Breslow's log likelihood."""
-
-        def exponentiate(rows: slice) -> None:
-            risk = np.einsum("j,ji", coefficients, self._x[:, rows], out=self._risk[rows])
-            np.multiply(np.exp(risk, out=risk), self._weight[rows], out=risk)
-
-        in_slices(exponentiate, len(self._risk), cost=len(coefficients) // 3 + 1)
+        given = read_only(coefficients), self._x, read_only(self._weight), self._risk
+        cost = len(coefficients) // 3 + 1
+        in_slices(lambda rows: _find_risks(rows.start, rows.stop, *given), len(self._risk), cost)
         self._arranged_risk = self.sets.arrange(self._risk[None])[0]
         self._totals: Floats = self.sets.totals(self._arranged_risk)
-        return float(self._observed @ coefficients - dot(np.log(self._totals), self.sets.weight))
+        return float(self._observed @ coefficients - _sum_of_logs(self._totals, self.sets.weight))
 
     def _average(self) -> Floats:
         return self.sets.means(self._arranged_risk, self._arranged, self._totals)
@@ -172,3 +173,33 @@ class PartialLikelihood:
             yield x * self._expected - self._expect(
                 self._steps * by_hazard, self.sets.weight * plain
             )
+
+
+@kernel
+def _find_risks(low: int, high: int, b: Floats, x: Floats, weight: Floats, risk: Floats) -> None:
+    """w exp(x β), which is 0 or infinite beyond the range of `exp`."""
+    for first in range(low, high, _BLOCK):
+        own, weights = risk[first : min(first + _BLOCK, high)], weight[first:]
+        for i in span(0, len(own)):
+            own[i] = 0.0
+        for j in range(len(b)):
+            slope, term = b[j], x[j, first:]
+            for i in span(0, len(own)):
+                own[i] += slope * term[i]
+        for i in span(0, len(own)):
+            factor = 1.0 if own[i] <= 700 else np.inf
+            own[i] = weights[i] * exp(own[i]) * (0.0 if own[i] < -700 else factor)
+
+
+@kernel
+def _sum_of_logs(totals: Floats, weight: Floats) -> float:
+    """Σ W log D, which is NaN if a total has overflowed or vanished."""
+    return _add_logs(totals, weight)
+
+
+@vector_sum
+def _add_logs(totals: Floats, weight: Floats) -> float:
+    found = 0.0
+    for k in span(0, len(totals)):
+        found += weight[k] * log(totals[k]) + (0.0 if 1e-307 < totals[k] < np.inf else np.nan)
+    return found
