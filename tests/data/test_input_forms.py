@@ -2,10 +2,12 @@
 
 from datetime import timedelta
 
+import numpy as np
 import polars as pl
 import pytest
 
 import survacc
+from survacc.data.columns import as_bools
 
 
 def rows(time, event, p):
@@ -105,3 +107,10 @@ def test_lazy_query_names_a_missing_prediction_once_it_runs(missing):
     assert "estimate" in query.collect_schema()
     with pytest.raises(survacc.InputError, match="my_score"):
         query.collect()
+
+
+@pytest.mark.parametrize("rows", [slice(0), slice(1), slice(3, 4), slice(5, 300)])
+def test_booleans_are_unpacked_from_any_offset_and_chunks(rows):
+    flags = np.random.default_rng(0).random(400) < 0.5
+    series = pl.concat([pl.Series(flags[:77]), pl.Series(flags[77:])], rechunk=False)
+    assert as_bools(series[rows]).tolist() == flags[rows].tolist()

@@ -6,7 +6,7 @@ from typing import NoReturn
 import numpy as np
 import polars as pl
 
-from survacc.data.columns import is_text, quoted
+from survacc.data.columns import as_bools, is_text, quoted
 from survacc.data.selection import MAX_ROWS
 from survacc.data.times import TICKS_PER_SECOND
 from survacc.errors import InputError, RowError
@@ -267,7 +267,7 @@ def _numbered(series: pl.Series, label: str, cause: str) -> pl.Series:
 def _status_codes(series: pl.Series, label: str, remedy: str) -> np.ndarray:
     check_no_nulls(series, label)
     if type(dtype := series.dtype) is pl.Boolean:
-        return series.to_numpy()
+        return as_bools(series)
     if is_text(dtype):
         found = ", ".join(map(repr, series.unique().sort().head(4)))
         refuse_rows(label, f"text ({found})", len(series), remedy)

@@ -7,10 +7,13 @@ import numpy as np
 import polars as pl
 
 from survacc.errors import InputError
+from survacc.numerics.arrays import Bools
 
 Column: TypeAlias = str | pl.Expr
 Columns: TypeAlias = Column | Sequence[Column]
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
+
+_FALSE, _TRUE = (pl.Series([value], dtype=pl.UInt8) for value in (0, 1))
 
 
 def column(given: Column, argument: str = "column") -> pl.Expr:
@@ -33,6 +36,11 @@ def is_pattern(name: str) -> bool:
 
 def is_text(dtype: pl.DataType) -> bool:
     return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
+
+
+def as_bools(series: pl.Series) -> Bools:
+    """A Boolean column without nulls. `to_numpy` unpacks its bits thirty times as slowly."""
+    return _TRUE.zip_with(series, _FALSE).to_numpy().view(np.bool_)
 
 
 def frame_of(columns: Iterable[pl.Series]) -> pl.DataFrame:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from survacc.data.columns import frame_of
+from survacc.data.columns import as_bools, frame_of
 from survacc.data.selection import Field
 from survacc.numerics.arrays import Ints
 from survacc.numerics.compiled import kernel, read_only, span
@@ -94,7 +94,7 @@ def _bits(series: pl.Series) -> Ints | None:
         series = series.to_physical()
     if type(series.dtype) not in _NUMPY_TYPES or series.has_nulls():
         return None
-    values = read_only(series.to_numpy())
+    values = read_only(as_bools(series) if type(series.dtype) is pl.Boolean else series.to_numpy())
     return values.view(f"u{values.itemsize}")
 
 

@@ -10,13 +10,13 @@ from survacc.numerics.arrays import Floats, Ints
 from survacc.numerics.compiled import kernel
 from survacc.numerics.insertion_sort import mend
 from survacc.numerics.sums import gather, monotone
-from survacc.numerics.threads import slices, thread_map
+from survacc.numerics.threads import slices, thread_count, thread_map
 
 # Up to this length, one sort is quicker than several selections.
 _MOST_TO_SORT = 5000
 
 
-def sort(values: Floats, groups: Ints, n_groups: int, threads: int) -> tuple[Ints, Floats]:
+def sort(values: Floats, groups: Ints, n_groups: int) -> tuple[Ints, Floats]:
     """As `sorting.sort`."""
     n = len(values)
     # The sorted values take over the memory of the keys.
@@ -29,7 +29,7 @@ def sort(values: Floats, groups: Ints, n_groups: int, threads: int) -> tuple[Int
         keys[part].sort()
         return _unpack(keys[part], row_bits, values, groups, order[part], ordered[part])
 
-    if threads == 1:
+    if (threads := thread_count(n // 4)) == 1:
         keys.sort()
         is_sorted = _unpack(keys, row_bits, values, groups, order, ordered)
     else:

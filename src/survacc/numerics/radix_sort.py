@@ -12,7 +12,7 @@ from survacc.numerics.compiled import inner, kernel, read_only
 from survacc.numerics.insertion_sort import mend
 from survacc.numerics.sums import gather, least_and_greatest
 
-_FEWEST_ROWS, _MOST_ROWS = 1500, 6_000_000
+_FEWEST_ROWS, _MOST_ROWS = 1500, 2_500_000
 # A key has about so many more bits than it takes to number the rows.
 _SPARE_BITS = 10
 _MOST_SHARING = 3.0
@@ -45,7 +45,7 @@ def _sort_ends(order: Ints, ordered: Floats) -> None:
     low, high = ordered.searchsorted([ordered[0] + near, ordered[-1] - near]).tolist()
     for rows, values in ((order[:low], ordered[:low]), (order[high:], ordered[high:])):
         if not mend(order[:0], rows, values):
-            places, values[:] = packed_sort.sort(read_only(values), order[:0], 1, 1)
+            places, values[:] = packed_sort.sort(read_only(values), order[:0], 1)
             rows[:] = rows[places]
 
 

@@ -11,11 +11,8 @@ from survacc.numerics.arrays import CENSORED, Floats, Ints
 from survacc.numerics.compiled import kernel, read_only
 from survacc.numerics.insertion_sort import mend
 from survacc.numerics.sums import gather, take, tiled_bounds
-from survacc.numerics.threads import thread_count
 
 _NO_GROUPS, _NO_STATUS = np.empty(0, np.int32), np.empty(0, np.int8)
-# A radix sort uses one thread, and is as fast as numpy's on this many.
-_MOST_THREADS_FOR_RADIX = 3
 
 
 def sort(
@@ -40,10 +37,7 @@ def sort(
         counts = ends[:, :, -1].flatten()
         counts[1:] -= counts[:-1]
         return order, np.tile(distinct, n_groups).repeat(counts)
-    threads = thread_count(n // 4)
-    if threads <= _MOST_THREADS_FOR_RADIX and (found := radix_sort.sort(values, groups, n_groups)):
-        return found
-    return packed_sort.sort(values, groups, n_groups, threads)
+    return radix_sort.sort(values, groups, n_groups) or packed_sort.sort(values, groups, n_groups)
 
 
 def ascending(values: Floats) -> Floats:
