@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 import oracle
+from hypothesis import reject
 from scipy.optimize import fsolve, least_squares
 
 SHARES = ("sensitivity", "specificity", "ppv", "npv")
@@ -171,6 +172,10 @@ def _least_squares(window, subjects, design, offset, strata):
         found = least_squares(residuals, start, jacobian, xtol=1e-10, ftol=None, gtol=1e-15).x
         found = fsolve(gradient, found, xtol=1e-13, full_output=True)[0]
         information = jacobian(found).T @ jacobian(found)
+    # Where only some strata's curves have reached 1, the slope may be finite or not, and a local
+    # search cannot tell which.
+    if 0 < np.count_nonzero(np.diag(information)[: strata.max() + 1] < 1e-9) <= strata.max():
+        reject()
     if not np.isfinite(information).all() or np.linalg.eigvalsh(information)[0] < 1e-9:
         return None
     moved = jacobian(found).T @ (residuals(found) * weight.imag / weight.real)
