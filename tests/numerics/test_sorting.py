@@ -133,3 +133,10 @@ def test_mixed_groups_of_any_number(n_groups):
     rng = np.random.default_rng(5)
     values, groups = rng.normal(size=9000), rng.integers(n_groups, size=9000, dtype=np.int32)
     assert_array_equal(sorting.sort(values, groups)[0], np.lexsort((values, groups)))
+
+
+@pytest.mark.parametrize("extreme", [np.inf, -np.inf, 1.7e308])
+def test_values_that_are_mostly_extreme(extreme):
+    normal = np.random.default_rng(6).normal(size=30_000)
+    values = np.where(normal > -1.4, extreme, normal)
+    assert_array_equal(sorting.sort(values)[1], np.sort(values))

@@ -15,8 +15,10 @@ from survacc.numerics.sums import gather, least_and_greatest
 _FEWEST_ROWS, _MOST_ROWS = 1500, 2_500_000
 # A key has about so many more bits than it takes to number the rows.
 _SPARE_BITS = 10
+# If more rows than this share a row's key, putting them right costs more than another sort.
 _MOST_SHARING = 3.0
 _SMALLEST = 2.0**-15
+# From this many rows on, those within this share of the range from either end are sorted apart.
 _FEWEST_TO_CROWD, _NEAR_AN_END = 20_000, 2.0**-20
 
 
@@ -41,8 +43,9 @@ def sort(values: Floats, groups: Ints, n_groups: int) -> tuple[Ints, Floats] | N
 
 def _sort_ends(order: Ints, ordered: Floats) -> None:
     """Probabilities crowd beside 0 and 1, closer together than a key can tell."""
-    near = (ordered[-1] - ordered[0]) * _NEAR_AN_END
-    low, high = ordered.searchsorted([ordered[0] + near, ordered[-1] - near]).tolist()
+    first, last = ordered.item(0), ordered.item(-1)  # numpy's floats would warn of infinities
+    near = (last - first) * _NEAR_AN_END
+    low, high = ordered.searchsorted([first + near, last - near]).tolist()
     for rows, values in ((order[:low], ordered[:low]), (order[high:], ordered[high:])):
         if not mend(order[:0], rows, values):
             places, values[:] = packed_sort.sort(read_only(values), order[:0], 1)

@@ -184,11 +184,8 @@ def _add_up(
         for k in range(len(stops)):
             for i in span(row, stops[k]):
                 w, square = (weight[i], squares[i]) if len(weight) else (1.0, 1.0)
-                r, h, j = (
-                    1 - inverse[i] * _IS_KNOWN[np.uint8(status[i])],
-                    inverse[i] ** 2 - 1,
-                    bins[i],
-                )
+                r = 1 - inverse[i] * _IS_KNOWN[np.uint8(status[i])]
+                h, j = inverse[i] ** 2 - 1, bins[i]
                 inside[j, 0], inside[j, 1] = inside[j, 0] + w * r, inside[j, 1] + w * h
                 inside[j, 2] += square * h
                 inside[j, 3] += square * r * r
