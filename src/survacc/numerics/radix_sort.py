@@ -43,9 +43,8 @@ def sort(values: Floats, groups: Ints, n_groups: int) -> tuple[Ints, Floats] | N
 
 def _sort_ends(order: Ints, ordered: Floats) -> None:
     """Probabilities crowd beside 0 and 1, closer together than a key can tell."""
-    first, last = ordered.item(0), ordered.item(-1)  # numpy's floats would warn of infinities
-    near = (last - first) * _NEAR_AN_END
-    low, high = ordered.searchsorted([first + near, last - near]).tolist()
+    near = (ordered[-1] - ordered[0]) * _NEAR_AN_END
+    low, high = ordered.searchsorted([ordered[0] + near, ordered[-1] - near]).tolist()
     for rows, values in ((order[:low], ordered[:low]), (order[high:], ordered[high:])):
         if not mend(order[:0], rows, values):
             places, values[:] = packed_sort.sort(read_only(values), order[:0], 1)
