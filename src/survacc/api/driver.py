@@ -1,5 +1,7 @@
 """From a verb's arguments to its result: the one way that every metric takes."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial

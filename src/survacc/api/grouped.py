@@ -1,5 +1,7 @@
 """A table with rows for each `by` group: now for a DataFrame, and on `collect` for a LazyFrame."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeAlias
 

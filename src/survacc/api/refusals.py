@@ -10,6 +10,7 @@ from survacc.inference.assess import Inference
 from survacc.inference.executors import check_executor
 from survacc.inference.intervals import check_confidence
 from survacc.inference.metric import Arguments, Metric, is_censoring_model
+from survacc.numerics.arrays import any_of
 
 
 def check_design(metric: Metric, given: Arguments, timing: Timing) -> None:
@@ -20,7 +21,7 @@ def check_design(metric: Metric, given: Arguments, timing: Timing) -> None:
             f"With `entry`, `{metric.verb}` needs a `landmark`: it follows one cohort through the "
             "window, namely those who have entered by the landmark and are still at risk."
         )
-    if metric.integrated and timing.lengths.max() == 0:
+    if metric.integrated and not any_of(timing.lengths > 0):
         raise InputError("`integrated=True` needs a `horizon` above 0.")
     if not metric.model_weights:
         if given.survival_after_censoring is not None:

@@ -1,12 +1,13 @@
 """Columns as checked arrays. `label` names the user's column in messages."""
 
+from math import inf
 from numbers import Integral
 from typing import NoReturn
 
 import numpy as np
 import polars as pl
 
-from survacc.data.columns import as_bools, is_text, quoted
+from survacc.data.columns import as_bools, as_codes, is_text, quoted
 from survacc.data.selection import MAX_ROWS
 from survacc.data.times import TICKS_PER_SECOND
 from survacc.errors import InputError, RowError
@@ -26,6 +27,7 @@ from survacc.numerics.sums import extremes, has_nan
 MAX_POINTS = 100_000_000
 _CENSORED = np.array(CENSORED, np.int8)
 _LARGE = 1 << 22
+_NUMPY = np.generic, np.ndarray
 CENSORED_LABEL = "censored"
 FILL_OR_FILTER = "Fill them in, or filter those rows out."
 # How far a probability may stray by round-off, as in a sum of single-precision masses.
@@ -42,9 +44,7 @@ def check_whole(
     given: object, argument: str, least: int, most: int = MAX_ROWS, hint: str = ""
 ) -> int:
     """A whole number within these limits."""
-    number = (
-        given.item() if isinstance(given, (np.generic, np.ndarray)) and not given.ndim else given
-    )
+    number = given.item() if isinstance(given, _NUMPY) and not given.ndim else given
     if type(number) is int and least <= number <= most:
         return number
     is_open = most >= MAX_ROWS and not (type(number) is int and number > most)
@@ -107,9 +107,8 @@ def check_not_nan(values: Floats, label: str, remedy: str = FILL_OR_FILTER) -> N
 def check_finite(values: Floats, label: str, remedy: str = FILL_OR_FILTER) -> tuple[float, float]:
     """Refuse NaN (which nulls have become) and infinity. Gives the least and greatest value."""
     low, high = extremes(values)
-    if low != low:
+    if not -inf < low <= high < inf:
         check_not_nan(values, label, remedy)
-    if low == -np.inf or high == np.inf:
         refuse_rows(label, "infinite values", int(np.isinf(values).sum()), remedy)
     return low, high
 
@@ -219,6 +218,8 @@ def read_status(series: pl.Series, label: str, cause: int | str | None = None) -
     if isinstance(cause, str):
         series, cause = _numbered(series, label, cause), 1
     if cause is None:
+        if type(series.dtype) is pl.Boolean and not series.has_nulls():
+            return as_codes(series, CASE, CENSORED)
         remedy = (
             "Say which value is the event, as in `event=pl.col(...) == value` (2, in R's 1/2 "
             "coding); for competing risks, pass `cause=`, with censoring as 0 or 'censored'."

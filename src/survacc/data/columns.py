@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 
 from survacc.errors import InputError
-from survacc.numerics.arrays import Bools
+from survacc.numerics.arrays import Bools, Ints
 
 Column: TypeAlias = str | pl.Expr
 Columns: TypeAlias = Column | Sequence[Column]
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
-_FALSE, _TRUE = (pl.Series([value], dtype=pl.UInt8) for value in (0, 1))
+_CODES = [pl.Series([code], dtype=pl.Int8) for code in range(3)]
 
 
 def column(given: Column, argument: str = "column") -> pl.Expr:
@@ -38,9 +38,13 @@ def is_text(dtype: pl.DataType) -> bool:
     return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
 
 
+def as_codes(series: pl.Series, if_true: int, if_false: int) -> Ints:
+    """A Boolean column without nulls, as int8. `to_numpy` unpacks bits thirty times as slowly."""
+    return _CODES[if_true].zip_with(series, _CODES[if_false]).to_numpy()
+
+
 def as_bools(series: pl.Series) -> Bools:
-    """A Boolean column without nulls. `to_numpy` unpacks its bits thirty times as slowly."""
-    return _TRUE.zip_with(series, _FALSE).to_numpy().view(np.bool_)
+    return as_codes(series, 1, 0).view(np.bool_)
 
 
 def frame_of(columns: Iterable[pl.Series]) -> pl.DataFrame:

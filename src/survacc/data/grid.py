@@ -11,7 +11,7 @@ from survacc.data.columns import check_choice
 from survacc.data.curves import CurveValues
 from survacc.data.times import ROUND_OFF, GivenTimes, Times
 from survacc.errors import InputError
-from survacc.numerics.arrays import Bools, Floats, Ints
+from survacc.numerics.arrays import Bools, Floats, Ints, any_of
 from survacc.numerics.compiled import inner, kernel, prefetch, read_only, span, upcoming
 from survacc.numerics.threads import MIN_ROWS, in_ranges, in_slices, slices, thread_map
 
@@ -92,7 +92,7 @@ class GridValues(CurveValues):
         """Predictions made time by time may wobble, but many rows cannot all run the wrong way."""
         first, last = self.column(0)[:_SAMPLE], self.column(-1)[:_SAMPLE]
         higher, lower = (last, first) if self.initial else (first, last)
-        if np.count_nonzero(higher > lower) >= _FEWEST and not (higher < lower).any():
+        if not any_of(higher < lower) and np.count_nonzero(higher > lower) >= _FEWEST:
             raise InputError(
                 f"{self.label} has values that {'rise' if self.initial else 'fall'} with time. "
                 "Pass a survival curve as `survival=`, and cumulative incidence as `risk=`."

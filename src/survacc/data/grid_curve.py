@@ -1,5 +1,7 @@
 """The curve that `survacc.curve` gives: the way in for other packages' models."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -70,20 +72,19 @@ class GridCurve(OwnCurve):
     def _table(self, columns: Sequence[pl.Series], label: str) -> np.ndarray | list[np.ndarray]:
         """The values in their own memory where they are floats, with NaN for null."""
         first, count = columns[0], len(self._grid.times.values)
-        if len(columns) > 1 or not isinstance(first.dtype, pl.List | pl.Array):
+        if len(columns) > 1 or not isinstance(dtype := first.dtype, (pl.List, pl.Array)):
             return [checks.as_any_floats(series, label) for series in columns]
-        if isinstance(first.dtype, pl.List):
+        if isinstance(dtype, pl.List):
             fits = first.list.len() == count
             # With more than one length, the others are null: an error only where they are needed.
             if not fits.any() and fits.count():
                 checks.refuse_rows(label, f"other than {count} values", fits.count(), _ONE_EACH)
             first = pl.select(pl.when(fits).then(first)).to_series().list.to_array(count)
-        assert isinstance(first.dtype, pl.Array)
-        if len(first.dtype.shape) > 1:
-            raise InputError(
-                f"{label} has a value of shape {first.dtype.shape} per row. {_ONE_EACH}"
-            )
-        if first.dtype.inner not in (pl.Float32, pl.Float64):
+            dtype = first.dtype
+        assert isinstance(dtype, pl.Array)
+        if len(dtype.shape) > 1:
+            raise InputError(f"{label} has a value of shape {dtype.shape} per row. {_ONE_EACH}")
+        if dtype.inner not in (pl.Float32, pl.Float64):
             checks.as_floats(first.head(1).explode(empty_as_null=False), label)
-            first = first.cast(pl.Array(pl.Float64, first.dtype.size))
+            first = first.cast(pl.Array(pl.Float64, dtype.size))
         return first.to_numpy()

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from survacc.numerics.arrays import Ints
+from survacc.numerics.arrays import Ints, any_of
 
 
 class Note(NamedTuple):
@@ -15,7 +15,7 @@ class Note(NamedTuple):
 
     @property
     def applies(self) -> bool:
-        return self.where if isinstance(self.where, bool) else bool(np.count_nonzero(self.where))
+        return self.where if isinstance(self.where, bool) else any_of(self.where)
 
     def take(self, points: Ints | None) -> "Note":
         """The note at some of its points. A text or mask of length 1 applies to every point."""

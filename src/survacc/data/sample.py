@@ -18,7 +18,7 @@ from survacc.data.predictions import ColumnValues, Prediction, Reads
 from survacc.data.scores import Scores
 from survacc.data.whole_curve import WholeCurve
 from survacc.data.window import Window
-from survacc.numerics.arrays import CASE, Floats
+from survacc.numerics.arrays import CASE, Floats, any_of
 from survacc.numerics.sorting import Ranker, ascending
 from survacc.numerics.sums import take, tiled
 from survacc.numerics.threads import in_parallel, slices, task_map
@@ -61,23 +61,21 @@ class Sample:
         vars(sample).update(vars(self), predictions=predictions, _shared={})
         return sample
 
+    @np.errstate(all="ignore")
     def allow_for_dependence(self, count: int, is_summed: bool) -> None:
         """Use bands wherever censoring depends on one of the first `count` predictions."""
-        if np.count_nonzero(self.cohort.n >= 2 * FEWEST) and self.cohort.starts_together:
+        if any_of(self.cohort.n >= 2 * FEWEST) and self.cohort.starts_together:
             horizons = ascending(self.horizons)
             predictions = [partial(self._for_bands, p) for p in range(count)]
-            with np.errstate(all="ignore"):
-                chooser = BandChooser(
-                    self._plain_window(horizons), horizons, predictions, is_summed
-                )
+            chooser = BandChooser(self._plain_window(horizons), horizons, predictions, is_summed)
             self.censoring = chooser if chooser.has_bands else None
 
     def rounds(self, fewest: int = 1, start: int = 0) -> Iterator[tuple["Sample", list[slice]]]:
         """This sample made ready for some blocks of horizons, and those. Memory is one round's."""
-        if (count := len(self.horizons)) == 1:
-            yield from [(self, [slice(0, 1)])][start:]
+        count, rows = len(self.horizons), len(self.cohort) or 1
+        if count == 1 or count * rows * len(self.predictions) <= _BLOCK:
+            yield from [(self, [slice(0, count)])][start:]
             return
-        rows = max(len(self.cohort), 1)
         # A column serves every horizon, so it is ranked once.
         columns = [each for each in self.predictions if isinstance(each.source, ColumnValues)]
         list(task_map(self._column_scores, columns, rows=rows))

@@ -127,10 +127,13 @@ class Selection:
     """
 
     def __init__(self, source: pl.DataFrame | pl.LazyFrame | None) -> None:
-        if source is not None:
-            check_frame(source)
-        polars_threads()
-        self.source = within_limit(source) if isinstance(source, pl.DataFrame) else source
+        if isinstance(source, pl.DataFrame):
+            within_limit(source)
+        else:
+            polars_threads()
+            if source is not None:
+                check_frame(source)
+        self.source = source
         # By key: the name or the expression, its argument, and whether that only reads it.
         self._selected: dict[str, tuple[Column, str, bool]] = {}
         self._keys: dict[str, str] = {}

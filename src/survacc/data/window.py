@@ -8,7 +8,7 @@ from survacc.data.censoring.weights import Censoring, KaplanMeierCensoring
 from survacc.data.cohort import Cohort
 from survacc.data.notes import Note
 from survacc.data.weighting import Weighting
-from survacc.numerics.arrays import CASE, CENSORED, NO_FLOATS, Bools, Floats, Ints
+from survacc.numerics.arrays import CASE, CENSORED, NO_FLOATS, Bools, Floats, Ints, any_of
 from survacc.numerics.caching import cached
 from survacc.numerics.compiled import kernel, span
 from survacc.numerics.searching import first_above
@@ -75,6 +75,11 @@ class Window:
     @cached
     def is_past_follow_up(self) -> Bools:
         return self.cohort.known_until < self.end * (1 - self.cohort.axis.tolerance)
+
+    @property
+    def outlasts_follow_up(self) -> bool:
+        """Whether any group `is_past_follow_up`, which needs a stratum with nobody left."""
+        return any_of(self.stops == self.cohort.bounds[1:]) and any_of(self.is_past_follow_up)
 
     @cached
     def is_defined(self) -> Bools | None:

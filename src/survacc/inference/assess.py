@@ -1,5 +1,7 @@
 """The core: a metric and a sample in, finished estimates out. No frame is involved."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace

@@ -1,5 +1,7 @@
 """Run a metric on one window, for the data or for a resample."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -11,7 +13,7 @@ from survacc.data.scores import Scores
 from survacc.data.window import Window
 from survacc.inference.estimate import Estimate
 from survacc.inference.metric import Metric
-from survacc.numerics.arrays import Floats
+from survacc.numerics.arrays import Floats, all_of, any_of
 from survacc.numerics.statistic import Statistic
 from survacc.numerics.threads import task_map
 
@@ -24,7 +26,7 @@ def estimates_of(
     """The metric's estimates, null where undefined; or its integrands, summed over the repeats."""
     cohort = window.cohort
     empty = [] if cohort.once.is_filled else [Note("no one is at risk", cohort.sizes == 0)]
-    is_late = window.has_end and np.count_nonzero(window.is_past_follow_up)
+    is_late = window.has_end and window.outlasts_follow_up
     if metric.integrated:
         found = metric.integrand(window, scores, influence, horizons)
     else:
@@ -81,7 +83,7 @@ def _blank(estimate: Estimate, undefined: Sequence[Note], remarks: Sequence[Note
     statistic, group = estimate.statistic, estimate.group
     reasons = [note.take(group) for note in undefined] if undefined else []
     estimate.undefined = reasons = [x for x in (*reasons, *estimate.undefined) if x.applies]
-    if np.count_nonzero(is_finite := np.isfinite(statistic.value)) < len(is_finite):
+    if not all_of(is_finite := np.isfinite(statistic.value)):
         is_wrong = ~is_finite
         if estimate.infinite is not None:
             is_wrong = np.isnan(statistic.value)
@@ -92,7 +94,7 @@ def _blank(estimate: Estimate, undefined: Sequence[Note], remarks: Sequence[Note
         estimate.remarks = [*(note.take(group) for note in remarks), *estimate.remarks]
     is_known = ~estimate.is_undefined if reasons else None
     for note in reasons:
-        if np.count_nonzero(note.where & is_known):
+        if any_of(note.where & is_known):
             value = np.where(note.where, np.nan, estimate.value)
             estimate.statistic = Statistic(value, statistic.influence, statistic.sizes)
 
@@ -108,13 +110,11 @@ def _summed(estimate: Estimate, cohort: Cohort, n_horizons: int) -> Estimate:
             for text in [texts if isinstance(texts, str) else texts[np.argmax(where)]]
         ]
 
-    return replace(
-        estimate,
-        statistic=estimate.statistic.summed(cohort.repeats),
-        doubt=None if doubt is None else doubt.reshape(shape).sum(axis=0) / n_horizons,
-        undefined=anywhere(estimate.undefined, "at one horizon, "),
-        remarks=anywhere(estimate.remarks),
-    )
+    estimate.statistic = estimate.statistic.summed(cohort.repeats)
+    estimate.doubt = None if doubt is None else doubt.reshape(shape).sum(axis=0) / n_horizons
+    estimate.undefined = anywhere(estimate.undefined, "at one horizon, ")
+    estimate.remarks = anywhere(estimate.remarks)
+    return estimate
 
 
 def _merged(notes: Sequence[Note]) -> list[Note]:

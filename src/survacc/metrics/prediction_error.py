@@ -23,6 +23,7 @@ from survacc.numerics.sums import extremes, products, total_of
 Method: TypeAlias = Literal["ipcw", "model", "imputed"]
 Loss: TypeAlias = Literal["squared", "absolute", "log"]
 
+_METHODS, _LOSSES = get_args(Method), get_args(Loss)
 _ERRORS = {
     "squared": measure("brier_score", "Brier score", "logit"),
     "absolute": measure("absolute_error", "Absolute error", "logit"),
@@ -50,8 +51,8 @@ class PredictionError(Metric):
         scaled: bool = False,
         integrated: bool = False,
     ) -> None:
-        check_choice(method, "method", get_args(Method))
-        check_choice(loss, "loss", get_args(Loss))
+        check_choice(method, "method", _METHODS)
+        check_choice(loss, "loss", _LOSSES)
         check_choice(scaled, "scaled", (False, True))
         check_choice(integrated, "integrated", (False, True))
         self.method, self.loss, self.scaled = method, loss, scaled
@@ -68,7 +69,9 @@ class PredictionError(Metric):
         place = horizons.searchsorted(window.horizon)
         share = (edges[place + 2] - edges[place]) / (2 * (horizons[-1] - horizons[0]))
         errors = self.errors(window, scores, influence)
-        return [replace(error, statistic=share * error.statistic) for error in errors]
+        for error in errors:
+            error.statistic = share * error.statistic
+        return errors
 
     def average(self, sums: Sequence[Estimate]) -> Estimate:
         if not self.scaled:

@@ -23,3 +23,12 @@ EXACT_FLOATS = 2**53
 
 # For kernels, in place of an array that a call does without.
 NO_FLOATS: Floats = np.empty(0)
+
+
+def any_of(mask: Bools | np.bool_) -> bool:
+    """`mask.any()`, which takes ten times as long to start."""
+    return 1 in mask.tobytes()
+
+
+def all_of(mask: Bools | np.bool_) -> bool:
+    return 0 not in mask.tobytes()

@@ -33,9 +33,8 @@ def sort(values: Floats, groups: Ints, n_groups: int) -> tuple[Ints, Floats] | N
     value_bits = 2 * digit_bits - (n_groups - 1).bit_length()
     # The order takes over the memory of the keys, and the sorted values that of the first pass.
     order, ordered, starts = np.empty(n, np.int32), np.empty(n), np.zeros(2 << digit_bits, np.int32)
-    if _count(values, groups, value_bits, digit_bits, order, starts) > _MOST_SHARING:
+    if not _sort_by_keys(values, groups, value_bits, digit_bits, starts, order, ordered):
         return None
-    _deal(values, digit_bits, starts, order, ordered)
     if may_crowd:
         _sort_ends(order, ordered)
     return (order, ordered) if mend(groups, order, ordered) else None
@@ -62,6 +61,22 @@ def leading_bits(value: float, least: float, scale: float) -> np.uint64:
 
 
 @kernel
+def _sort_by_keys(
+    values: Floats,
+    groups: Ints,
+    value_bits: int,
+    digit_bits: int,
+    starts: Ints,
+    order: Ints,
+    ordered: Floats,
+) -> bool:
+    if _count(values, groups, value_bits, digit_bits, order, starts) > _MOST_SHARING:
+        return False
+    _deal(values, digit_bits, starts, order, ordered)
+    return True
+
+
+@inner
 def _count(
     values: Floats, groups: Ints, value_bits: int, digit_bits: int, keys: Ints, starts: Ints
 ) -> float:
@@ -95,7 +110,7 @@ def _count(
     return sharing
 
 
-@kernel
+@inner
 def _deal(values: Floats, digit_bits: int, starts: Ints, order: Ints, ordered: Floats) -> None:
     """`order` comes in as the keys."""
     size, by_low_digit = 1 << digit_bits, ordered.view(np.int64)

@@ -7,7 +7,7 @@ own. `packed_sort` serves any values, and comes last.
 import numpy as np
 
 from survacc.numerics import counting_sort, packed_sort, radix_sort, short_sorts
-from survacc.numerics.arrays import CENSORED, Floats, Ints
+from survacc.numerics.arrays import CENSORED, Floats, Ints, any_of
 from survacc.numerics.compiled import kernel, read_only
 from survacc.numerics.insertion_sort import mend
 from survacc.numerics.sums import gather, take, tiled_bounds
@@ -28,12 +28,12 @@ def sort(
     values = read_only(values)
     n_groups = 1 if groups is None else int(groups.max()) + 1
     groups = _NO_GROUPS if groups is None else groups
-    if n_groups > 1 and (found := short_sorts.sort(values, groups, n_groups, status)):
+    if n_groups > 1 and (found := short_sorts.sort(values, groups, n_groups, read_only(status))):
         return found
     if (few := counting_sort.coded(values)) and n_groups * len(few[2]) <= n:
         (codes, ranks, distinct), order = few, np.empty(n, np.int32)
         ends = np.zeros((n_groups, len(distinct), CENSORED + 1 if len(status) else 1), np.int32)
-        counting_sort.order_by_counting(codes, ranks, groups, status, ends, order)
+        counting_sort.order_by_counting(codes, ranks, groups, read_only(status), ends, order)
         counts = ends[:, :, -1].flatten()
         counts[1:] -= counts[:-1]
         return order, np.tile(distinct, n_groups).repeat(counts)
@@ -42,7 +42,7 @@ def sort(
 
 def ascending(values: Floats) -> Floats:
     """`np.unique`, which is slow to find out that a few values need no sorting."""
-    return np.unique(values) if np.count_nonzero(values[1:] <= values[:-1]) else values
+    return np.unique(values) if any_of(values[1:] <= values[:-1]) else values
 
 
 def order_statistics(values: Floats, places: list[int]) -> Floats:

@@ -9,8 +9,8 @@ from survacc.numerics.arrays import Bools, Floats, Ints
 from survacc.numerics.compiled import fetch_ahead, inner, kernel, read_only, span, vector_sum
 from survacc.numerics.threads import in_ranges, in_slices
 
-# Up to these lengths, numpy is done before a kernel has started.
-_MOST_FOR_TWO_PASSES, _MOST_TO_CONVERT = 500, 4000
+# Up to this length, numpy is done before a kernel has started.
+_MOST_TO_CONVERT = 2000
 _VALUES_IN_CACHE = 1 << 17
 
 
@@ -70,9 +70,7 @@ def sums_between(values: np.ndarray, bounds: Ints) -> Floats:
 
 def extremes(values: Floats) -> tuple[float, float]:
     """The least and greatest value. Both are NaN if any value is, and 0 if there is none."""
-    if len(values) > _MOST_FOR_TWO_PASSES:
-        return least_and_greatest(read_only(values))
-    return (values.item(values.argmin()), values.item(values.argmax())) if len(values) else (0, 0)
+    return least_and_greatest(read_only(values)) if len(values) else (0, 0)
 
 
 def has_nan(values: Floats) -> bool:

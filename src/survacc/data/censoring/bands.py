@@ -1,6 +1,8 @@
 """The default: a censoring curve for each band of the prediction, or of the consensus of several,
 that censoring depends on most."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
@@ -17,7 +19,7 @@ from survacc.data.notes import Note
 from survacc.data.scores import Scores
 from survacc.data.weighting import Curves
 from survacc.data.window import Window, find_stops
-from survacc.numerics.arrays import CASE, CONTINUED, Bools, Floats, Ints
+from survacc.numerics.arrays import CASE, CONTINUED, Bools, Floats, Ints, any_of
 from survacc.numerics.compiled import kernel, span
 from survacc.numerics.sums import sums_between, tiled
 from survacc.numerics.threads import in_parallel, task_map
@@ -54,7 +56,8 @@ class BandChooser:
         is_summed: bool,
     ) -> None:
         """`whole` has the distinct `horizons`, in ascending order."""
-        self._horizons, self._halvings = horizons, dict[int, Halving]()
+        self._horizons = horizons
+        self._halvings: dict[int, Halving] = {}
         cohort, is_last = whole.cohort.once, None
         if cohort.entry is not None:
             # A subject keeps the band of its first prediction, and leaves once, in its last row.
@@ -80,7 +83,7 @@ class BandChooser:
 
         scores, ratios = zip(*task_map(test, predictions, rows=len(cohort)), strict=True)
         self._chosen: Ints | None = None
-        if np.count_nonzero(is_found := reduce(np.fmax, ratios) > 1):
+        if any_of(is_found := reduce(np.fmax, ratios) > 1):
             is_found &= cohort.n >= 2 * FEWEST
             if len(scores) > 1:
                 # If censoring follows several predictions, bands of one would bias the others.
@@ -144,7 +147,7 @@ class Bands(KaplanMeierCensoring):
     latest: _Latest = field(default_factory=dict)
 
     @classmethod
-    def throughout(cls, halving: Halving, window: Window) -> "Bands":
+    def throughout(cls, halving: Halving, window: Window) -> Bands:
         """Bands as deep as the window allows, with no test."""
         stops = _stops(window).ravel()
         return cls({0: halving}, np.zeros(len(stops), np.int64), halving.depths(stops))
@@ -185,7 +188,7 @@ class Bands(KaplanMeierCensoring):
     def is_banded(self, cohort: Cohort) -> Bools:
         return cohort.pooled(self.depths[:, 0].astype(np.int64)) > 0
 
-    def take(self, positions: Ints, resample: Window) -> "Bands":
+    def take(self, positions: Ints, resample: Window) -> Bands:
         once = resample.cohort.once
         # Without an end no bands merge, so nothing needs measuring.
         stops = _stops(resample) if resample.has_end else np.full((1, len(once.bounds) - 1), -1)

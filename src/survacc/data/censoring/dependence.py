@@ -14,8 +14,8 @@ import numpy as np
 
 from survacc.data.cohort import Cohort
 from survacc.data.scores import Scores
-from survacc.numerics.arrays import COMPETING, NO_FLOATS, Bools, Floats, Ints
-from survacc.numerics.compiled import kernel, read_only, span
+from survacc.numerics.arrays import COMPETING, NO_FLOATS, Bools, Floats, Ints, any_of
+from survacc.numerics.compiled import inner, kernel, read_only, span
 from survacc.numerics.searching import first_above
 from survacc.numerics.sorting import order_statistics
 from survacc.numerics.sums import highest
@@ -83,11 +83,11 @@ def dependence(
 
     def ratios(count: int) -> Floats:
         found = np.empty(sums.shape[:2])
-        _test(sums.reshape(-1, _BINS, 4), _critical_values(count), found.reshape(-1))
-        return np.asarray(np.fmax(found[:-1], found[-1] * is_late))
+        _test(sums, _critical_values(count), is_late, found)
+        return found[:-1]
 
     ratio = ratios(n_tests)
-    if is_summed and len(stops) > _MANY_HORIZONS and ratio.max() > 1:
+    if is_summed and len(stops) > _MANY_HORIZONS and any_of(ratio > 1):
         ratio *= (ratios(n_tests * _TESTS_IN_MANY) > 1).any(axis=0)
     return ratio
 
@@ -210,25 +210,36 @@ def _add_up(
 
 
 @kernel
-def _test(sums: Floats, critical: Floats, ratio: Floats) -> None:
-    for k in range(len(sums)):
-        total = expected = model = observed = centre = 0.0
-        for j in range(_BINS):
-            total, expected = total + sums[k, j, 0], expected + sums[k, j, 1]
-            model, observed = model + sums[k, j, 2], observed + sums[k, j, 3]
-            centre += _TREND[j] * sums[k, j, 1]
-        trend = of_trend = squares = cross = own = 0.0
-        filled = 0
-        for j in range(_BINS):
-            if sums[k, j, 2] > 0:
-                # The shortfalls add up to 0, except past the end of follow-up.
-                shortfall = sums[k, j, 0] - total * sums[k, j, 1] / expected
-                variance, contrast = sums[k, j, 2] * observed / model, _TREND[j] - centre / expected
-                trend, of_trend = trend + contrast * shortfall, of_trend + contrast**2 * variance
-                squares += shortfall**2 / variance
-                cross += shortfall * sums[k, j, 1] / variance
-                own, filled = own + sums[k, j, 1] ** 2 / variance, filled + 1
-        ratio[k] = 0.0
-        if filled > 1:
-            any_shape = (squares - cross**2 / own) / critical[filled - 1]
-            ratio[k] = max(trend**2 / of_trend / critical[0], any_shape)
+def _test(sums: Floats, critical: Floats, is_late: Bools, ratio: Floats) -> None:
+    """A horizon that `is_late` has the early test too, which comes last."""
+    early = len(sums) - 1
+    for g in range(sums.shape[1]):
+        for k in range(early, -1, -1):
+            ratio[k, g] = _ratio(sums[k, g], critical)
+            if k < early and is_late[k, g] and ratio[early, g] > ratio[k, g]:
+                ratio[k, g] = ratio[early, g]
+
+
+@inner
+def _ratio(sums: Floats, critical: Floats) -> float:
+    total = expected = model = observed = centre = 0.0
+    for j in range(_BINS):
+        total, expected = total + sums[j, 0], expected + sums[j, 1]
+        model, observed = model + sums[j, 2], observed + sums[j, 3]
+        centre += _TREND[j] * sums[j, 1]
+    trend = of_trend = squares = cross = own = 0.0
+    filled = 0
+    for j in range(_BINS):
+        if sums[j, 2] > 0:
+            # The shortfalls add up to 0, except past the end of follow-up.
+            shortfall = sums[j, 0] - total * sums[j, 1] / expected
+            variance, contrast = sums[j, 2] * observed / model, _TREND[j] - centre / expected
+            trend, of_trend = trend + contrast * shortfall, of_trend + contrast**2 * variance
+            squares += shortfall**2 / variance
+            cross += shortfall * sums[j, 1] / variance
+            own, filled = own + sums[j, 1] ** 2 / variance, filled + 1
+    if filled < 2:
+        return 0.0
+    any_shape = (squares - cross**2 / own) / critical[filled - 1]
+    ratio: float = max(trend**2 / of_trend / critical[0], any_shape)
+    return ratio if ratio > 0 else 0.0  # nor NaN

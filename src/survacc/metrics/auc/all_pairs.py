@@ -22,9 +22,11 @@ def share_of_all_pairs(
     cohort, once = weighting.cohort, weighting.cohort.once
     sums, derivative = np.empty((4, len(cohort.bounds) - 1)), np.zeros(len(cohort) * by_row)
     # Only a row that is part case and part control has pairs within it.
-    copies = NO_FLOATS if once.count is None or not len(weighting.masses[-1]) else once.count
+    has_parts = len(weighting.masses[-1]) > 0
+    copies = once.count if has_parts and once.count is not None else NO_FLOATS
     rows = weighting.masses, copies, scores.ranks_once
-    _sweep(*rows, len(once.bounds) == 2, np.empty(scores.n_ranks + 1), sums, derivative)
+    design = len(once.bounds) == 2, has_parts or once.has_competing
+    _sweep(*rows, *design, np.empty(scores.n_ranks + 1), sums, derivative)
     earned, possible = cohort.pooled(sums[0]), cohort.pooled(sums[1])
     share = earned / possible
     if by_row:
@@ -39,6 +41,7 @@ def _sweep(
     copies: Floats,
     ranks: Ints,
     is_alone: bool,
+    has_controls_inside: bool,
     below: Floats,
     sums: Floats,
     earned: Floats,
@@ -48,7 +51,8 @@ def _sweep(
     Unless `earned` is empty, also what each row earns, with itself too. `ranks` may be one
     repeat's. The cases look the controls up in a histogram, and then the controls the cases.
     """
-    bounds, controls, cases, lower = masses[0], np.empty(CHUNK), np.empty(CHUNK), np.empty(CHUNK)
+    bounds, stops, controls, cases = masses[0], masses[1], np.empty(CHUNK), np.empty(CHUNK)
+    lower = np.empty(CHUNK)
     for g in range(len(bounds) - 1):
         start, stop = bounds[g], bounds[g + 1]
         own = ranks[start % max(len(ranks), 1) :][: stop - start]
@@ -61,17 +65,14 @@ def _sweep(
                 sums[3 - side, g] = _accumulate(below, size + 1)
             for slot in span(0, 0 if is_looking_up else size + 1):
                 below[slot] = 0.0
-            for first in range(start, stop, CHUNK):
-                count, at = min(CHUNK, stop - first), np.uint64(first - start)
-                inside = _split(masses, g, first, count, controls, cases)
-                is_for_cases = side != is_looking_up
-                if is_for_cases and not inside:
-                    break
-                count, weight = (inside, cases) if is_for_cases else (count, controls)
+            low, high, weight = start if has_controls_inside else stops[g], stop, controls
+            if side != is_looking_up:
+                low, high, weight = start, stops[g], cases
+            for first in range(low, high, CHUNK):
+                count, at = min(CHUNK, high - first), np.uint64(first - start)
+                _split(masses, g, first, count, controls, cases)
                 if not is_looking_up:
-                    # Without competing events, no one inside the window is a control.
-                    if side or inside < count or total_of(controls, count) > 0:
-                        _tally(own, first - start, count, weight, below)
+                    _tally(own, first - start, count, weight, below)
                     for k in range(0 if side or not len(masses[-1]) else count):
                         with_itself += _with_itself(cases[k], controls[k], copies, first + k)
                     continue
@@ -85,8 +86,8 @@ def _sweep(
                 for k in span(0, count if len(earned) else 0):
                     out[k] += weight[k] * (base + sign * lower[k])
                 if not side:
-                    total += dot(cases, lower, 0, inside)
-                    n_cases += total_of(cases, inside)
+                    total += dot(cases, lower, 0, count)
+                    n_cases += total_of(cases, count)
         pairs = n_cases * sums[3, g] - with_itself
         # A lone row that is part case and part control leaves round-off, and no pair.
         sums[0, g], sums[1, g] = total - with_itself / 2, pairs * (pairs > 1e-14 * with_itself)
@@ -115,13 +116,11 @@ def _to_derivatives(
 
 
 @inner
-def _split(masses: Masses, g: int, first: int, count: int, controls: Floats, cases: Floats) -> int:
-    """The weights of some rows as controls and as cases. Gives how many may be cases."""
-    inside = fill(masses, g, first, first + count, controls, cases)
-    for k in span(0, inside):
+def _split(masses: Masses, g: int, first: int, count: int, controls: Floats, cases: Floats) -> None:
+    """The weights of some rows as controls and as cases."""
+    for k in span(0, fill(masses, g, first, first + count, controls, cases)):
         cases[k] *= controls[k]
         controls[k] -= cases[k]
-    return inside
 
 
 @inner

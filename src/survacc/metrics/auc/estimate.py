@@ -21,6 +21,8 @@ from survacc.numerics.statistic import Statistic
 
 Method: TypeAlias = Literal["ipcw", "model", "imputed"]
 
+_METHODS = get_args(Method)
+
 AUC = measure("auc", "AUC", "logit", guide=0.5)
 NO_CASE = "no case: no one has the event in the window"
 NO_CONTROL = "no control: no one is event-free at the end of the window"
@@ -31,7 +33,7 @@ class Auc(Metric):
     within_folds = True
 
     def __init__(self, method: Method = "ipcw", integrated: bool = False) -> None:
-        check_choice(method, "method", get_args(Method))
+        check_choice(method, "method", _METHODS)
         check_choice(integrated, "integrated", (False, True))
         self.method, self.model_weights, self.integrated = method, method != "ipcw", integrated
 

@@ -1,5 +1,7 @@
 """Shares of the pairs in which one row leaves the risk set before the other."""
 
+from __future__ import annotations
+
 import math
 from bisect import bisect_left
 from collections.abc import Iterator
