@@ -1,5 +1,6 @@
 """A cohort with its predictions, handed out a block of horizons at a time."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -79,14 +80,10 @@ class Sample:
         # A column serves every horizon, so it is ranked once.
         columns = [each for each in self.predictions if isinstance(each.source, ColumnValues)]
         list(task_map(self._column_scores, columns, rows=rows))
-        step, size = count, _BLOCK
-        if self.has_curves:
-            step = max(_ROUND // (rows * len(self.predictions)), fewest)
-            # A row of a grid is fetched from memory eight values at a time.
-            size = min(max(size, 8 * rows), 4 * _BLOCK)
+        step = max(_ROUND // (rows * len(self.predictions)), fewest) if self.has_curves else count
         for first in range(start, count, step):
             stop = min(first + step, count)
-            parts = slices(stop - first, min(-(-(stop - first) * rows // size), stop - first))
+            parts = slices(stop - first, _count_blocks(rows, stop - first))
             blocks = [slice(first + part.start, first + part.stop) for part in parts]
             yield self._read_ahead(self.horizons[first:stop]) if len(blocks) > 1 else self, blocks
 
@@ -267,6 +264,15 @@ class Sample:
                 break
             is_open = ~window.is_defined if is_open is None else is_open & ~window.is_defined
         return Scores(cohort.bounds, False, np.asarray(found, np.float64))
+
+
+def _count_blocks(rows: int, horizons: int) -> int:
+    if rows * horizons <= _BLOCK:
+        return 1
+    # Up to eight horizons share a block's steps in Python, and a grid's fetch from memory.
+    size = min(max(_BLOCK, 8 * rows), 4 * _BLOCK)
+    # An even number keeps two threads equally busy.
+    return min(2 * math.ceil(rows * horizons / size / 2), horizons)
 
 
 def _lost_rows(window: Window) -> np.ndarray:
