@@ -71,6 +71,35 @@ def test_intervals_cover_where_hardly_any_high_risk_is_followed_to_the_end(verb,
     assert coverage(found, scored(population("crossing"))["estimate"].item()) >= 0.9
 
 
+@pytest.mark.parametrize("censoring", ["late entrants are sicker", "the sick leave"])
+@pytest.mark.parametrize("verb", ["prediction_error", "auc"])
+def test_a_meta_analysis_covers_though_its_sites_share_a_bias(verb, censoring):
+    def scored(frame, **more):
+        return getattr(frame.survacc, verb)(risk="p", horizon=1.4, **more)
+
+    study, site = pl.col("replicate") // 12, pl.col("replicate") % 12
+    cohorts = replicates(12 * 150, 300, censoring, "crossing").with_columns(study=study, site=site)
+    pooled = scored(cohorts, by=["study", "site"]).survacc.meta_analysis(over="site")
+    assert coverage(pooled, scored(population("crossing"))["estimate"].item()) >= 0.9
+
+
+def test_the_bias_that_sites_may_share_by_hand():
+    # Each interval is that of an error of 0.5, of which 0.3 is noise and so 0.4 is not.
+    estimate, reach = pl.col("estimate"), 0.5 * 1.959963985
+    sites = pl.DataFrame({"site": [1, 2, 3, 4], "estimate": [0.9, 0.9, 1.1, 1.1], "std_error": 0.3})
+    sites = sites.with_columns(conf_low=estimate - reach, conf_high=estimate + reach)
+    notes = ["censoring depends on the prediction, and the weights allow for it"] * 3 + [None]
+    noted, plain = (
+        each.survacc.meta_analysis(over="site").row(0, named=True)
+        for each in (sites.with_columns(note=pl.Series(notes)), sites)
+    )
+    # The variance of the mean is 0.04 / 3 / 4, three sites of four have the bias, and t is 3.18.
+    assert noted["std_error"] == plain["std_error"] == pytest.approx(300**-0.5)
+    assert plain["conf_high"] == pytest.approx(1 + 3.182446 * 300**-0.5)
+    assert noted["conf_high"] == pytest.approx(1 + 3.182446 * (1 / 300 + 0.3**2) ** 0.5)
+    assert "sites may share" in noted["note"]
+
+
 def test_knowing_who_will_be_censored_earns_nothing():
     cheat = pl.when(pl.col("time") < 1, ~pl.col("event")).then(1.0).otherwise("p")
     result = replicates(1, 20_000).survacc.prediction_error(

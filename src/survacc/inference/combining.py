@@ -82,9 +82,13 @@ def rubin(given: Given, scales: Scales, confidence: float) -> dict[str, Floats]:
 
 
 def random_effects(
-    given: Given, scales: Scales, confidence: float
+    given: Given, scales: Scales, confidence: float, may_be_biased: Bools
 ) -> tuple[dict[str, Floats], Bools]:
-    """The summary, and which sites it rests on. tau is REML's, and the error Hartung-Knapp's."""
+    """The summary, and which sites it rests on. tau is REML's, and the error Hartung-Knapp's.
+
+    What the interval of a site that `may_be_biased` adds to its standard error may be an error of
+    the same sign at all of them, so it does not average out.
+    """
     value, error = _off_the_edges(given, scales, confidence)
     y, variance = scales.forward(value), np.square(error * scales.slope(value))
     is_used = np.isfinite(y) & np.isfinite(variance) & (error >= NEGLIGIBLE)
@@ -97,8 +101,13 @@ def random_effects(
     # Sites that agree exactly would leave an interval without width.
     of_mean = np.where(scatter > NEGLIGIBLE, scatter, 1) / weight.sum(axis=1)
     value = scales.back(mean)
-    found = _summary(value, np.sqrt(of_mean), count - 1.0, scales, confidence)
-    new = _summary(value, np.sqrt(of_mean + between), count - 2.0, scales, confidence)
+    width = scales.forward(given.high) - scales.forward(given.low)
+    added = np.sqrt(np.fmax((width / 2 / normal_quantile(confidence)) ** 2 - variance, 0))
+    added = np.where(may_be_biased & np.isfinite(added), added, 0)
+    shared = (weight * added).sum(axis=1) / weight.sum(axis=1)
+    found = _summary(value, np.sqrt(of_mean + shared**2), count - 1.0, scales, confidence)
+    new = _summary(value, np.sqrt(of_mean + shared**2 + between), count - 2.0, scales, confidence)
+    found["std_error"] = np.sqrt(of_mean) / scales.slope(value)
     found |= {"tau": np.sqrt(between), "new_low": new["low"], "new_high": new["high"]}
     return found, is_used
 

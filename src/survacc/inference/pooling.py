@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from survacc.data.censoring.bands import DEPENDENCE
 from survacc.data.columns import Frame, frame_of, quoted
 from survacc.data.groups import Groups
 from survacc.data.selection import check_frame
@@ -26,6 +27,8 @@ from survacc.numerics.arrays import Bools, Floats, Ints
 _GROUPED = "calibration_groups"
 _MOST_NOTES = 3
 _NOISY = "each site's noise adds to it, so the interval is as wide as a site's"
+
+_SHARED_BIAS = "the interval allows for a bias from censoring that the sites may share"
 
 
 class Pooling:
@@ -168,6 +171,12 @@ class Sets:
         is_refused = np.isnan(low) & (std_error > 0) & (quantity.low in self._rows)
         return Given(value, std_error, low, high, is_refused)
 
+    def has_note(self, text: str) -> Bools:
+        if "note" not in self._rows:
+            return np.zeros(self.places.shape, np.bool_)
+        says = self._rows["note"].cast(pl.String).str.contains(text, literal=True).fill_null(False)
+        return np.append(says.to_numpy(), False)[self.places]
+
     def notes(self) -> list[list[str]]:
         """The commonest notes of each set's rows, and how many have them unless all do."""
         texts, found = [*self._rows["note"].cast(pl.String), None], []
@@ -276,9 +285,12 @@ class OverSites(Pooling):
         columns, numbers = self.columns, dict[str, Floats]()
         for k in np.flatnonzero(sets.is_distance):
             notes[k].append(_NOISY)
+        may_be_biased = sets.has_note(DEPENDENCE)
+        for k in np.flatnonzero(may_be_biased.any(axis=1)):
+            notes[k].append(_SHARED_BIAS)
         for quantity in columns.quantities:
             given, scales = sets.given(quantity), Scales(columns.scales(sets.firsts, quantity))
-            found, is_used = random_effects(given, scales, self.confidence)
+            found, is_used = random_effects(given, scales, self.confidence, may_be_biased)
             found = as_wide_as_a_site(found, given, is_used & sets.is_distance[:, None])
             # What is the same everywhere without an error, such as treating no one, stays so.
             least = np.fmin.reduce(given.value, axis=1)

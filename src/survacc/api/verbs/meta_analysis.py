@@ -19,6 +19,10 @@ def meta_analysis(frame: Frame, *, over: str, confidence: float = 0.95) -> Frame
     every site, so their intervals also cover the average site's, and their differences have no
     `p_value`.
 
+    Where a site's `note` says that censoring depends on the prediction, what its interval adds to
+    its standard error counts as a bias that the sites may share. The mean of that widens the pooled
+    intervals and tests, but not `std_error`. So keep `note` and the limits in the frame.
+
     Parameters
     ----------
     frame

@@ -24,13 +24,14 @@ from survacc.numerics.compiled import kernel, span
 from survacc.numerics.sums import sums_between, tiled
 from survacc.numerics.threads import in_parallel, task_map
 
+DEPENDENCE = "censoring depends on the prediction"
 _DEPENDS = (
-    "censoring depends on the prediction, and the weights allow for it; "
-    "`censoring='independent'` gives the textbook estimate"
+    f"{DEPENDENCE}, and the weights allow for it; `censoring='independent'` gives the textbook "
+    "estimate"
 )
 _NOT_ALLOWED_FOR = (
-    "censoring depends on the prediction, but too few are followed to the end of the window to "
-    "allow for it: shorten the horizon"
+    f"{DEPENDENCE}, but too few are followed to the end of the window to allow for it: shorten the "
+    "horizon"
 )
 _UNKNOWABLE = (
     "nobody in a range of the predictions is followed to the end of the window, so their outcomes "
