@@ -80,7 +80,7 @@ def short_groups(rng):
         (lambda x: 1e9 + x * 1e-3, True),
         (lambda x: x * 0, True),
         (lambda x: x * 5e-324, False),
-        (lambda x: x * 3e307, False),
+        (lambda x: x / np.abs(x).max() * 1.7e308, False),
         (lambda x: np.where(x > 2, np.inf, np.where(x < -2, -np.inf, x)), False),
     ],
 )
@@ -115,10 +115,10 @@ def test_ties_in_short_groups_come_in_order_of_status():
         (lambda x: -np.expm1(-np.exp(1.5 * x)), True),
         (lambda x: np.append(x[1:], 1e12), False),
         (lambda x: np.append(x[2:], [np.inf, -np.inf]), False),
-        (lambda x: x * 3e307, False),
+        (lambda x: x / np.abs(x).max() * 1.7e308, False),
     ],
 )
-@pytest.mark.parametrize("size", [1500, 2048, 300_000])
+@pytest.mark.parametrize("size", [500, 2048, 300_000])
 def test_the_radix_sort_is_stable_and_leaves_crowded_values_to_another(shape, suits, size):
     values = shape(np.random.default_rng(4).normal(size=size))
     assert_array_equal(values[sorting.sort(values)[0]], np.sort(values))

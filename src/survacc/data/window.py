@@ -106,6 +106,12 @@ class Window:
         applying = [reason for reason in reasons if reason.applies]
         return replace(self, undefined=(*self.undefined, *applying)) if applying else self
 
+    def under(self, censoring: Censoring) -> "Window":
+        """This window with other censoring weights."""
+        window = replace(self, censoring=censoring)
+        window._stops_and_cases = self._stops_and_cases
+        return window
+
     def take(self, positions: Ints, cohort: Cohort) -> "Window":
         """This window on the cohort of some of the rows, in the same groups."""
         event_free = None if self.event_free is None else self.event_free[positions]

@@ -114,7 +114,7 @@ class CoxCensoring(Censoring):
         remarks: tuple[Note, ...] = ()
         if window.has_end:
             remarks = misfit(window, _inverse(self._by_group(window.cohort, window.stops)), _MISFIT)
-        return replace(window, censoring=replace(self, bands=bands, remarks=remarks))
+        return window.under(replace(self, bands=bands, remarks=remarks))
 
     @property
     def contents(self) -> Floats:

@@ -12,7 +12,7 @@ from survacc.numerics.compiled import inner, kernel, read_only
 from survacc.numerics.insertion_sort import mend
 from survacc.numerics.sums import gather, least_and_greatest
 
-_FEWEST_ROWS, _MOST_ROWS = 1500, 2_500_000
+_FEWEST_ROWS, _MOST_ROWS = 500, 2_500_000
 # A key has about so many more bits than it takes to number the rows.
 _SPARE_BITS = 10
 # If more rows than this share a row's key, putting them right costs more than another sort.

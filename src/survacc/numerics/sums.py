@@ -23,10 +23,14 @@ def ones(n: int, dtype: type = np.float64) -> np.ndarray:
 _ONE: dict[type, bytes] = {dtype: dtype(1).tobytes() for dtype in (np.float64, np.uint8)}
 
 
+def _constant(values: np.ndarray, n: int) -> np.ndarray:
+    return np.ndarray((n,), values.dtype, values[:1].tobytes(), strides=(0,))
+
+
 def take(values: np.ndarray, positions: Ints, out: np.ndarray | None = None) -> np.ndarray:
     """`values[positions]`, without numpy's conversion of int32 positions to int64."""
     if values.strides == (0,) and len(values):
-        return np.ndarray((len(positions),), values.dtype, values[:1].tobytes(), strides=(0,))
+        return _constant(values, len(positions))
     if len(positions) <= _MOST_TO_CONVERT:
         return values.take(positions, out=out)
     taken = np.empty(len(positions), values.dtype) if out is None else out
@@ -39,7 +43,7 @@ def tiled(values: np.ndarray, repeats: int, step: int = 0) -> np.ndarray:
     if repeats == 1:
         return values
     if values.strides == (0,) and len(values) > 1:
-        return np.broadcast_to(values[:1], len(values) * repeats)
+        return _constant(values, len(values) * repeats)
     if len(values) == 1 and not step:
         return values.repeat(repeats)
     copies = np.empty((repeats, len(values)), values.dtype)

@@ -19,7 +19,7 @@ from survacc.data.notes import Note
 from survacc.data.scores import Scores
 from survacc.data.weighting import Curves
 from survacc.data.window import Window, find_stops
-from survacc.numerics.arrays import CASE, CONTINUED, Bools, Floats, Ints, any_of
+from survacc.numerics.arrays import CASE, CONTINUED, Bools, Floats, Ints, all_of, any_of
 from survacc.numerics.compiled import kernel, span
 from survacc.numerics.sums import sums_between, tiled
 from survacc.numerics.threads import in_parallel, task_map
@@ -106,16 +106,16 @@ class BandChooser:
         assert self._chosen is not None
         cohort, once, subjects = window.cohort, window.cohort.once, self._cohort
         which = self._horizons.searchsorted(window.horizon[:: once.n_groups])
-        if (by_group := self._chosen[which].ravel()).max() < 0:
+        if all_of((by_group := self._chosen.take(which, axis=0).ravel()) < 0):
             return window
-        chosen, stops = cohort.per_stratum(by_group), self._stops[which].ravel()
+        chosen, stops = cohort.per_stratum(by_group), self._stops.take(which, axis=0).ravel()
         depths, shares = np.zeros((len(stops), MAX_BANDS), np.uint8), np.zeros((2, len(stops)))
         of_group = _share_of_group(subjects, cohort.repeats)
         followed = cohort.per_stratum(cohort.n) * of_group
-        followed /= np.append(subjects.inverse_censoring, 1.0).take(stops)
+        followed /= np.concatenate((subjects.inverse_censoring, [1.0])).take(stops)
         for p, halving in self._halvings.items():
-            depths[chosen == p] = halving.depths(stops)[chosen == p]
-            shares += (chosen == p) * halving.lost_shares(stops, followed)
+            depths += halving.depths(stops, is_chosen := chosen == p)
+            shares += halving.lost_shares(stops, is_chosen, followed)
         has_bands = cohort.pooled(depths[:, 0].astype(np.int64)) > 0
         lost, unknown = map(cohort.pooled, shares * of_group)
         is_real = lost > np.maximum(_LOST_SHARE, _LOST_ERRORS / np.sqrt(cohort.n))
@@ -123,10 +123,10 @@ class BandChooser:
         leaves = {p: self._of_all_rows(once, each) for p, each in self._halvings.items()}
         undefined = Note(_UNKNOWABLE, is_real & self._has_end)
         bands = Bands(leaves, chosen, depths, remarks, undefined, self._latest)
-        if self._has_end and unknown.any():
+        if self._has_end and any_of(unknown > 0):
             # One subject errs by about √n standard errors, and these may all err the same way.
             bands.doubt = unknown * np.sqrt(cohort.effective())
-        return replace(window, censoring=bands)
+        return window.under(bands)
 
     def _of_all_rows(self, cohort: Cohort, halving: Halving) -> Halving:
         if self._rows is None:
@@ -151,7 +151,8 @@ class Bands(KaplanMeierCensoring):
     def throughout(cls, halving: Halving, window: Window) -> Bands:
         """Bands as deep as the window allows, with no test."""
         stops = _stops(window).ravel()
-        return cls({0: halving}, np.zeros(len(stops), np.int64), halving.depths(stops))
+        chosen = np.zeros(len(stops), np.int64)
+        return cls({0: halving}, chosen, halving.depths(stops, chosen == 0))
 
     def bands(self, cohort: Cohort) -> Ints:
         return self.curves(cohort).bands
@@ -199,7 +200,7 @@ class Bands(KaplanMeierCensoring):
         if resample.has_end:
             for p, halving in halvings.items():
                 own = self.chosen == p
-                depths[own] = np.minimum(depths[own], halving.depths(stops.ravel())[own])
+                depths[own] = np.minimum(depths[own], halving.depths(stops.ravel(), own)[own])
         return replace(self, halvings=halvings, depths=depths, latest={})
 
 

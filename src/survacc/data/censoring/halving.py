@@ -11,7 +11,7 @@ import numpy as np
 from survacc.data.censoring.dependence import subjects_below
 from survacc.data.censoring.kaplan_meier import DEPTH, MAX_BANDS
 from survacc.data.cohort import Cohort
-from survacc.numerics.arrays import CENSORED, CONTINUED, NO_FLOATS, Floats, Ints
+from survacc.numerics.arrays import CENSORED, CONTINUED, NO_FLOATS, Bools, Floats, Ints
 from survacc.numerics.compiled import kernel, span
 from survacc.numerics.searching import first_above
 
@@ -54,21 +54,23 @@ class Halving:
         """A resample keeps its bands, and merges only those that would lose weight."""
         return self._measured(cohort, self.leaf[kept], NO_FLOATS, 2.0, reach)
 
-    def depths(self, stops: Ints) -> Ints:
-        """For each repeat of each stratum, and each leaf: how deep in the tree its band lies."""
-        depths = np.empty((len(stops), MAX_BANDS), np.uint8)
-        _find_depths(self.usable_until, stops, depths)
+    def depths(self, stops: Ints, is_chosen: Bools) -> Ints:
+        """For each repeat of each stratum, and each leaf: how deep in the tree its band lies.
+
+        It is 0 in those that are not chosen.
+        """
+        depths = np.zeros((len(stops), MAX_BANDS), np.uint8)
+        _find_depths(self.usable_until, stops, is_chosen, depths)
         return depths
 
-    def lost_shares(self, stops: Ints, followed: Floats) -> Floats:
-        """The share of each stratum that resembles nobody who is followed to the end.
+    def lost_shares(self, stops: Ints, is_chosen: Bools, followed: Floats) -> Floats:
+        """The share of each chosen stratum that resembles nobody who is followed to the end.
 
         The first row leaves out what may be due to chance, and the second has all of it.
         `followed` is how many subjects would be followed, if nobody had an event.
         """
         shares = np.zeros((2, len(stops)))
-        for own, fewest in zip(shares, (_EXPECTED_FOLLOWED, 0.0), strict=True):
-            _add_up_lost(self.lost, self.last_rows, stops, followed, fewest, own)
+        _add_up_lost(self.lost, self.last_rows, stops, is_chosen, followed, shares)
         return shares
 
 
@@ -174,11 +176,11 @@ def _measure(
 
 
 @kernel
-def _find_depths(usable_until: Ints, stops: Ints, depths: Ints) -> None:
+def _find_depths(usable_until: Ints, stops: Ints, is_chosen: Bools, depths: Ints) -> None:
     for k in range(len(stops)):
         until = usable_until[k % len(usable_until)]
         leaf = 0
-        while leaf < MAX_BANDS:
+        while is_chosen[k] and leaf < MAX_BANDS:
             depth = 0
             while depth < DEPTH:
                 left = ((MAX_BANDS + leaf) >> (DEPTH - depth - 1)) & ~1
@@ -192,14 +194,15 @@ def _find_depths(usable_until: Ints, stops: Ints, depths: Ints) -> None:
 
 @kernel
 def _add_up_lost(
-    lost: Floats, last_rows: Ints, stops: Ints, followed: Floats, fewest: float, shares: Floats
+    lost: Floats, last_rows: Ints, stops: Ints, is_chosen: Bools, followed: Floats, shares: Floats
 ) -> None:
     """The sum over the nodes of one depth, at the depth where it is largest."""
     for k in range(len(stops)):
         own, last = lost[k % len(lost)], last_rows[k % len(lost)]
-        for depth in range(DEPTH + 1):
-            total = 0.0
+        for depth in range(DEPTH + 1 if is_chosen[k] else 0):
+            beyond_chance = total = 0.0
             for node in span(1 << depth, 2 << depth):
-                is_lost = last[node] < stops[k] and own[node] * followed[k] >= fewest
-                total += own[node] if is_lost else 0.0
-            shares[k] = max(shares[k], total)
+                share = own[node] if last[node] < stops[k] else 0.0
+                beyond_chance += share if share * followed[k] >= _EXPECTED_FOLLOWED else 0.0
+                total += share
+            shares[0, k], shares[1, k] = max(shares[0, k], beyond_chance), max(shares[1, k], total)

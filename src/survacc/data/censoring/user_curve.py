@@ -1,7 +1,5 @@
 """Censoring weights from a curve that the user gave."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from survacc.data.censoring.weights import KnownCensoring
@@ -43,7 +41,7 @@ class UserCurve:
         window = window.noting(Note(_IMPOSSIBLE, cohort.sum((chance == 0) & needed) > 0))
         inverse = 1 / np.where(needed & (chance > 0), chance, 1)
         remarks = misfit(window, inverse, "the curve does not fit the data")
-        return replace(window, censoring=KnownCensoring(inverse, remarks))
+        return window.under(KnownCensoring(inverse, remarks))
 
     @cached
     def _before_own_time(self) -> Floats:
