@@ -71,6 +71,26 @@ def test_intervals_cover_where_hardly_any_high_risk_is_followed_to_the_end(verb,
     assert coverage(found, scored(population("crossing"))["estimate"].item()) >= 0.9
 
 
+@pytest.mark.parametrize("share", ["specificity", "ppv"])
+def test_intervals_cover_where_the_few_false_positives_may_all_be_censored(share):
+    window = {"risk": "p", "horizon": 1.3, "thresholds": 0.8}
+    cohorts = replicates(400, 500, "the sick leave", "crossing")
+    found = cohorts.survacc.roc(**window, by="replicate").drop_nulls(share)
+    truth = population("crossing").survacc.roc(**window)[share].item()
+    assert (found[share] == 1).mean() > 0.3
+    assert coverage(found, truth, f"{share}_low", f"{share}_high") >= 0.93
+
+
+def test_a_share_of_one_rests_on_as_many_as_the_heaviest_control_leaves_by_hand():
+    # Twelve cases lie above the threshold. The controls weigh 24, and the heaviest of them 4.
+    rows = [(1, True, 0.9, 1)] * 12 + [(3, False, 0.1, 1)] * 20 + [(3, False, 0.2, 4)]
+    cohort = pl.DataFrame(rows, ["time", "event", "p", "w"], orient="row")
+    found = cohort.survacc.roc(risk="p", horizon=2, thresholds=0.5, weight="w")
+    # Wilson's lower limit for k of k is k / (k + 1.96²).
+    assert found["specificity_low"].item() == pytest.approx(6 / (6 + 3.841459))
+    assert found["ppv_low"].item() == pytest.approx(3 / (3 + 3.841459))
+
+
 @pytest.mark.parametrize("censoring", ["late entrants are sicker", "the sick leave"])
 @pytest.mark.parametrize("verb", ["prediction_error", "auc"])
 def test_a_meta_analysis_covers_though_its_sites_share_a_bias(verb, censoring):

@@ -84,10 +84,9 @@ class Roc(Metric):
         ]
         if self.original is None:
             found[0].support, found[1].support = weighting.effective
-            # A predictive value of 0 or 1 rests on those on its side of the threshold.
-            known = np.add(*weighting.effective) / cohort.sum(weighting.mass)
-            values[4:] *= known if len(known) == 1 else known[group]
-            found[2].trials, found[3].trials = values[4:]
+            found[1].trials, found[2].trials, found[3].trials = _trials(
+                weighting, group, values[4:]
+            )
         return found
 
     def _shares(
@@ -105,6 +104,24 @@ class Roc(Metric):
         if self._thresholds is not None or self.original is not None or window.undefined:
             points = levels.bounds[group] + group + np.minimum(axis["cut"], levels.sizes[group])
         return group, axis, points, values[:, points]
+
+
+def _trials(weighting: Weighting, group: Ints, sides: Floats) -> tuple[Floats, Floats, Floats]:
+    """What a specificity, ppv and npv of 0 or 1 rest on, from the mass above and below each point.
+
+    Where no control is seen above a threshold, they may all have been censored. So one of them
+    would weigh as much as the heaviest that is seen.
+    """
+    cohort, controls = weighting.cohort, weighting.controls
+    total, heaviest, is_filled = cohort.sum(controls), np.zeros(cohort.n_groups), cohort.sizes > 0
+    if cohort.count is not None:
+        controls /= cohort.count
+    heaviest[is_filled] = np.maximum.reduceat(controls, cohort.group_bounds[:-1][is_filled])
+    typical = cohort.sum(weighting.mass) / np.add(*weighting.effective)
+    own = slice(None) if cohort.n_groups == 1 else group
+    sides[0] /= np.maximum(heaviest, typical)[own]
+    sides[1] /= typical[own]
+    return np.broadcast_to((total / heaviest)[own], len(group)), sides[0], sides[1]
 
 
 def _points(
