@@ -81,6 +81,24 @@ def test_intervals_cover_where_the_few_false_positives_may_all_be_censored(share
     assert coverage(found, truth, f"{share}_low", f"{share}_high") >= 0.93
 
 
+@pytest.mark.parametrize("hazards", ["proportional", "crossing"])
+@pytest.mark.parametrize(
+    ("verb", "size", "more"),
+    [
+        ("net_benefit", 200, {"thresholds": 0.7}),
+        ("net_benefit", 1000, {"thresholds": 0.85}),
+        ("average_precision", 1000, {}),
+    ],
+)
+def test_intervals_allow_for_a_heavy_control_that_censoring_hides(verb, size, more, hazards):
+    def scored(frame, **by):
+        found = getattr(frame.survacc, verb)(risk="p", horizon=1.2, **more, **by)
+        return found.filter(prediction="p")
+
+    found = scored(replicates(400, size, "the sick leave", hazards), by="replicate")
+    assert coverage(found, scored(population(hazards))["estimate"].item()) >= 0.9
+
+
 def test_a_share_of_one_rests_on_as_many_as_the_heaviest_control_leaves_by_hand():
     # Twelve cases lie above the threshold. The controls weigh 24, and the heaviest of them 4.
     rows = [(1, True, 0.9, 1)] * 12 + [(3, False, 0.1, 1)] * 20 + [(3, False, 0.2, 4)]

@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtri
 
+import survacc  # noqa: F401  (which adds the namespace)
+
 
 def replicates(count, size, censoring="independent", hazards="proportional", seed=0):
     """`a` and `b` are equally good scores, and `x`, their sum, is the true one."""

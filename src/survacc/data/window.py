@@ -45,6 +45,13 @@ class Window:
         return isinstance(self.censoring, KaplanMeierCensoring)
 
     @property
+    def has_uneven_weights(self) -> Bools:
+        """Per group, whether censoring weights can differ from one prediction to another."""
+        if isinstance(self.censoring, KaplanMeierCensoring):
+            return self.censoring.is_banded(self.cohort)
+        return np.ones(self.cohort.n_groups, np.bool_)
+
+    @property
     def stops(self) -> Ints:
         """In each stratum, the first of the rows that are event-free at the end."""
         return self._stops_and_cases[0]

@@ -9,7 +9,7 @@ from survacc.inference.estimate import Estimate, measure
 from survacc.inference.metric import Metric
 from survacc.metrics.auc.estimate import NO_CASE, NO_CONTROL
 from survacc.metrics.levels import Levels
-from survacc.numerics.arrays import Floats, Ints
+from survacc.numerics.arrays import Floats, Ints, any_of
 from survacc.numerics.compiled import kernel
 from survacc.numerics.statistic import Statistic
 from survacc.numerics.sums import take
@@ -35,7 +35,11 @@ class AveragePrecision(Metric):
             Note(NO_CONTROL, cohort.sum(controls) == 0),
         ]
         found = Statistic(value, by_row, cohort.sizes).share()
-        return [Estimate(_AVERAGE_PRECISION, "ipcw", found, undefined)]
+        estimate = Estimate(_AVERAGE_PRECISION, "ipcw", found, undefined)
+        if self.original is None and any_of(is_uneven := window.has_uneven_weights):
+            # One more control among the highest risks would cost about its share of the cases.
+            estimate.step = is_uneven * weighting.heaviest_control / cohort.sum(cases)
+        return [estimate]
 
 
 @kernel

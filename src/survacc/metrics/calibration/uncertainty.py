@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from survacc.data.censoring.weights import KaplanMeierCensoring
 from survacc.data.cohort import Cohort
 from survacc.metrics.calibration.recalibration import Recalibration
 from survacc.metrics.calibration.regression import Fit
@@ -22,11 +21,8 @@ class Uncertainty:
     `_doubts` finds, and is None if there are no doubts."""
 
     def __init__(self, fit: Recalibration) -> None:
-        self._fit, self._cohort, censoring = fit, fit.cohort, fit.window.censoring
-        # Per group, whether censoring weights differ from one prediction to another.
-        self._is_uneven = np.full(fit.cohort.n_groups, fit.method != "cox")
-        if isinstance(censoring, KaplanMeierCensoring):
-            self._is_uneven &= censoring.is_banded(fit.cohort)
+        self._fit, self._cohort = fit, fit.cohort
+        self._is_uneven = fit.window.has_uneven_weights & (fit.method != "cox")
 
     def of_coefficient(self, found: Fit, term: int) -> tuple[Floats, Floats | None]:
         """Its influence and step."""

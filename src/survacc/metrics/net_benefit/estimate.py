@@ -11,10 +11,14 @@ from survacc.errors import InputError
 from survacc.inference.estimate import Estimate, measure
 from survacc.inference.metric import Arguments, Metric
 from survacc.metrics.net_benefit.treated import Treated
+from survacc.numerics.arrays import Floats
 from survacc.numerics.statistic import Statistic
 
 _NET_BENEFIT = measure("net_benefit", "Net benefit", guide=0)
 _UNKNOWN = "no one above the threshold is followed to the end of the window"
+# Where censoring follows the risk, a control that it hides outweighs the heaviest that is seen.
+# This factor keeps the coverage in simulations.
+_HIDDEN_WEIGHT = 1.3
 
 
 class NetBenefit(Metric):
@@ -43,9 +47,6 @@ class NetBenefit(Metric):
         value, std_error = treated.curve(influence)
         value = value[:, position].ravel()
         group = np.arange(cohort.n_groups).repeat(len(thresholds))
-        # One more case or control among the treated would move it by its weight.
-        known = np.add(*window.weighting.effective)[group]
-        odds = np.tile(treated.odds[position], cohort.n_groups)
         return [
             Estimate(
                 _NET_BENEFIT,
@@ -56,6 +57,15 @@ class NetBenefit(Metric):
                 group=group,
                 columns={"threshold": np.tile(thresholds, cohort.n_groups)},
                 influence_at=(lambda j: treated.influence(int(position[j]))) if influence else None,
-                step=np.maximum(odds, 1) / known,
+                step=_step(window, treated.odds[position]) if self.original is None else None,
             )
         ]
+
+
+def _step(window: Window, odds: Floats) -> Floats:
+    """How far one more case or control among the treated would move it."""
+    weighting = window.weighting
+    hidden = weighting.heaviest_control * np.where(window.has_uneven_weights, _HIDDEN_WEIGHT, 1)
+    case, total = weighting.typical_mass[:, None], weighting.cohort.sum(weighting.mass)[:, None]
+    control = np.maximum(case, hidden[:, None]) * odds
+    return np.ravel(np.maximum(case, control) / total)

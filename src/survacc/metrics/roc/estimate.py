@@ -107,21 +107,13 @@ class Roc(Metric):
 
 
 def _trials(weighting: Weighting, group: Ints, sides: Floats) -> tuple[Floats, Floats, Floats]:
-    """What a specificity, ppv and npv of 0 or 1 rest on, from the mass above and below each point.
-
-    Where no control is seen above a threshold, they may all have been censored. So one of them
-    would weigh as much as the heaviest that is seen.
-    """
-    cohort, controls = weighting.cohort, weighting.controls
-    total, heaviest, is_filled = cohort.sum(controls), np.zeros(cohort.n_groups), cohort.sizes > 0
-    if cohort.count is not None:
-        controls /= cohort.count
-    heaviest[is_filled] = np.maximum.reduceat(controls, cohort.group_bounds[:-1][is_filled])
-    typical = cohort.sum(weighting.mass) / np.add(*weighting.effective)
+    """What a specificity, ppv and npv of 0 or 1 rest on, from the mass on each side of a point."""
+    cohort, typical, heaviest = weighting.cohort, weighting.typical_mass, weighting.heaviest_control
     own = slice(None) if cohort.n_groups == 1 else group
     sides[0] /= np.maximum(heaviest, typical)[own]
     sides[1] /= typical[own]
-    return np.broadcast_to((total / heaviest)[own], len(group)), sides[0], sides[1]
+    of_controls = cohort.sum(weighting.controls) / heaviest
+    return np.broadcast_to(of_controls[own], len(group)), sides[0], sides[1]
 
 
 def _points(
