@@ -8,6 +8,7 @@ from datetime import timedelta
 import numpy as np
 import polars as pl
 import pytest
+from known_truth import coverage, population, replicates
 from paths import DATA
 from polars.testing import assert_frame_equal
 
@@ -143,6 +144,20 @@ def test_no_rows(run, method):
     for verb in (curve, concordance):
         result = run(HAND.clear(), lambda frame, verb=verb: verb(frame, method=method))
         assert result["estimate", "note"].rows() == [(None, "no one is at risk")]
+
+
+def test_the_spline_follows_the_early_times_that_hold_most_cases_of_a_long_tail():
+    def in_steps(frame):
+        return frame.with_columns((pl.col("time") * 10).ceil())
+
+    at, large = [1.0, 3.0, 5.0, 10.0], in_steps(population("crossing"))
+    shares = large.survacc.incident_auc(risk="p", method="nonparametric", confidence=None)
+    truth = shares.filter(pl.col("time").is_in(at))["estimate"]
+    assert (large.survacc.incident_auc(risk="p", at=at)["estimate"] - truth).abs().max() < 0.005
+    cohorts = in_steps(replicates(30, 20_000, "none", "crossing"))
+    found = cohorts.survacc.incident_auc(risk="p", at=at, by="replicate")
+    covered = [coverage(found.filter(time=t), x) for t, x in zip(at, truth, strict=True)]
+    assert np.mean(covered) >= 0.9
 
 
 def test_one_case_has_no_band():

@@ -6,6 +6,7 @@ import pytest
 from curve_oracle import designs, follow_ups
 from hypothesis import given
 from hypothesis import strategies as st
+from known_truth import population
 from polars.testing import assert_frame_equal
 
 import survacc
@@ -86,3 +87,14 @@ def test_degenerate_cohorts(run):
 def test_refusals(options):
     with pytest.raises(survacc.InputError, match=f"`{next(iter(options))}`"):
         UNIFORM.lazy().survacc.smooth_survival(**options)
+
+
+@pytest.mark.parametrize("steps", [10, 100])
+@pytest.mark.parametrize("hazards", ["proportional", "crossing"])
+def test_a_long_tail_of_tied_times_does_not_draw_the_knots(hazards, steps):
+    cohort = population(hazards).with_columns((pl.col("time") * steps).ceil() / steps)
+    at = [0.1, 0.3, 1, 3, 10]
+    smooth, plain = cohort.survacc.smooth_survival(at=at), cohort.survacc.risk_sets(at=at)
+    assert (smooth["survival"] - plain["survival"]).abs().max() < 0.01
+    tally = cohort.group_by("time", "event").len()
+    assert_frame_equal(tally.survacc.smooth_survival(at=at, count="len"), smooth)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from incident_oracle import reml_curves
 from scipy.integrate import simpson
 from scipy.interpolate import BSpline, CubicSpline
 from scipy.optimize import LinearConstraint, minimize, minimize_scalar
@@ -97,6 +98,14 @@ def test_a_line_is_reproduced(slope):
     value, error = smooth(x, 0.4 + slope * x, weight, 30)
     assert value == pytest.approx(0.4 + slope * x, abs=1e-10)
     assert error.max() < 1e-6
+
+
+@pytest.mark.parametrize("heavy", [0, 17, 59])
+def test_knots_that_follow_crowded_weight_agree_with_the_dense_fit(heavy):
+    x, y, _ = wiggle(60)
+    weight = 1 + 200 * np.exp(-np.abs(np.arange(60) - heavy) / 2)
+    fits = [[curve(t)[0] for t in x] for curve in reml_curves(x, y, weight, 10)]
+    assert np.abs(smooth(x, y, weight, 10)[0] - np.array(fits)).max(axis=1).min() < 1e-5
 
 
 def test_times_over_twelve_orders_of_magnitude_are_smoothed():

@@ -65,6 +65,20 @@ def _semiparametric(cohort, t, risk):
     return _share(cases, _controls(cohort, t), risk)
 
 
+def _knots(x, weight, count):
+    """mgcv's, unless a gap between them holds more than three times its share of the weight."""
+    points, which = np.unique(x, return_inverse=True)
+    weight, places = np.bincount(which, weight), np.linspace(0, len(points) - 1, count)
+    held = [part.sum() for part in np.split(weight, np.floor(places[1:-1] + 1e-9).astype(int) + 1)]
+    if max(held) > 3.0001 * np.mean(held):
+        for j in range(1, count - 1):
+            after = int(places[j - 1]) + 1
+            shares = weight[after:].cumsum() / weight[after:].sum()
+            reached = after + np.argmax(shares >= 1 / (count - j) - 1e-9)
+            places[j] = min(reached, len(points) - (count - j))
+    return np.interp(places, range(len(points)), points)
+
+
 def reml_curves(x, y, weight, knots, controls=lambda t: math.inf):
     """A function from time to (fit, standard error) for each local optimum of REML, best first."""
     x, y, weight = (np.array(values, float) for values in (x, y, weight))
@@ -73,7 +87,7 @@ def reml_curves(x, y, weight, knots, controls=lambda t: math.inf):
         noise = weight @ (y - mean) ** 2 / max(n - 1, 1)
         share = lambda t: 1 / weight.sum() + 1 / controls(t)  # noqa: E731
         return [lambda t: (mean, math.sqrt(noise * share(t)) if n > 1 else None)]
-    placed = np.quantile(np.unique(x), np.linspace(0, 1, k))
+    placed = _knots(x, weight, k)
     basis = CubicSpline(placed, np.eye(k), bc_type="natural")
     # Simpson's rule is exact for the square of a linear curvature.
     ends, middles = basis(placed, 2), basis((placed[1:] + placed[:-1]) / 2, 2)

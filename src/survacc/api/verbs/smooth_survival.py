@@ -31,7 +31,8 @@ def smooth_survival(
     """The survival curve and the density of the event time, from a spline through Kaplan-Meier.
 
     The cubic spline is fitted by least squares at the observed times. It starts from 1 at time 0,
-    or at the first entry, never rises and never falls below 0.
+    or at the first entry, never rises and never falls below 0. Each distinct time counts once
+    or, where ties crowd most events into a few of many times, as often as it has subjects.
 
     Parameters
     ----------

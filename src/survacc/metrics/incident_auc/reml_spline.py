@@ -18,6 +18,8 @@ _LINE = 2  # the number of directions that the penalty leaves free
 _ROUND_OFF = 1e-13
 _SETTLED = 1e-7  # degrees of freedom: this close to either limit, the fit no longer changes
 _MAX_STEPS = 200
+# Times its share of the weight. Tied times with a long tail put most cases into the first gaps.
+_CROWDED = 3.0001
 
 
 def smooth(
@@ -98,7 +100,7 @@ def _each_group(
         else:
             size = min(len(knots), points)
             placed, widths = knots[:size], width[: size - 1]
-            _place_knots(x[own], placed, widths)
+            _place_knots(x[own], scaled[own], placed, widths)
             add_moments(placed, x[own], centred[own], scaled[own], moments)
             normal_equations(widths, moments, equations)
             unexplained, freedom = _choose_penalty(widths, equations, total, points, count, table)
@@ -130,11 +132,30 @@ def _centre(
 
 
 @inner
-def _place_knots(x: Floats, knots: Floats, width: Floats) -> None:
-    """Even quantiles of x, and the gaps between them as shares of its range."""
+def _place_knots(x: Floats, weight: Floats, knots: Floats, width: Floats) -> None:
+    """Even quantiles of x, and the gaps between them as shares of its range.
+
+    If that crowds the weight, which averages 1, between two knots, they share it out instead.
+    """
+    first, fullest = 0, 0.0
     for j in range(len(width)):
         below, rest = divmod(j * (len(x) - 1), len(width))
         knots[j] = x[below] + rest / len(width) * (x[below + 1] - x[below])
+        last, held = (j + 1) * (len(x) - 1) // len(width), 0.0
+        for i in range(first, last + 1):
+            held += weight[i]
+        first, fullest = last + 1, max(fullest, held)
+    point, left = 0, len(x) - weight[0]
+    for j in range(1, len(width) if fullest > _CROWDED * len(x) / len(width) else 0):
+        gaps = len(width) - j
+        goal, latest = left * gaps / (gaps + 1), len(x) - 1 - gaps
+        while True:
+            point += 1
+            left -= weight[point]
+            # The slack keeps round-off from deciding where counts of cases meet the goal exactly.
+            if point == latest or left <= goal * (1 + 1e-9):
+                break
+        knots[j] = x[point]
     knots[-1] = x[-1]
     for j in range(len(width)):
         width[j] = (knots[j + 1] - knots[j]) / (x[-1] - x[0])

@@ -2,9 +2,12 @@
 
 from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
+import numpy as np
+
 from survacc.data.checks import check_whole
 from survacc.data.columns import check_choice
 from survacc.metrics.life_table.kaplan_meier import KaplanMeier
+from survacc.numerics.arrays import Floats
 
 if TYPE_CHECKING:
     from survacc.metrics.life_table.spline import SurvivalSpline
@@ -12,6 +15,9 @@ if TYPE_CHECKING:
 Shape: TypeAlias = Literal["decreasing", "convex"]
 
 MIN_KNOTS, MAX_KNOTS = 4, 200
+# Neither of these is round, so that round-off does not decide between counts.
+_SHARES, _UNEVEN = (np.arange(2000) + 0.5**0.5) / 2000, 0.5001
+_FEWEST_TO_CROWD = 40
 
 
 class SurvivalSmoother:
@@ -37,8 +43,31 @@ class SurvivalSmoother:
                 1 + cohort.axis.tolerance
             )
         time, survival = curves.time[steps], curves.survival[steps]
-        event_time = time.compress((curves.cases[steps] > 0) | (curves.competing[steps] > 0))
-        if cohort.is_start_stop:
+        events = curves.cases[steps] + curves.competing[steps]
+        event_time = time.compress(has_event := events > 0)
+        if _is_crowded(held := events.compress(has_event)):
+            event_time = _spread(event_time, held)
+            # Each time counts as often as it has subjects, as it would without the ties.
+            so_far = (events + curves.censored[steps]).cumsum()
+            drawn = so_far.searchsorted(_SHARES * so_far[-1])
+            drawn = np.concatenate((so_far.searchsorted([0], side="right"), drawn, [len(time) - 1]))
+            time, survival = time[drawn], survival[drawn]
+        elif cohort.is_start_stop:
             is_observed = curves.is_observed[steps]
             time, survival = time.compress(is_observed), survival.compress(is_observed)
         return fit(start, time, survival, event_time, self.knots, convex=self.shape == "convex")
+
+
+def _is_crowded(events: Floats) -> bool:
+    """Whether a few of the event times hold most events, so that the rest would draw the spline."""
+    if len(events) < _FEWEST_TO_CROWD:
+        return False
+    so_far = events.cumsum()
+    even = np.arange(1, len(events) + 1) * (so_far[-1] / len(events))
+    return bool(np.abs(so_far - even).max() > _UNEVEN * so_far[-1])
+
+
+def _spread(time: Floats, events: Floats) -> Floats:
+    """Quantiles of the event times, had each time's events been spread since the one before."""
+    so_far = events.cumsum()
+    return np.interp(np.linspace(so_far[0], so_far[-1], len(_SHARES)), so_far, time)
