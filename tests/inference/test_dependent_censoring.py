@@ -99,8 +99,18 @@ def test_intervals_allow_for_a_heavy_control_that_censoring_hides(verb, size, mo
     assert coverage(found, scored(population(hazards))["estimate"].item()) >= 0.9
 
 
-def test_a_share_of_one_rests_on_as_many_as_the_heaviest_control_leaves_by_hand():
-    # Twelve cases lie above the threshold. The controls weigh 24, and the heaviest of them 4.
+def test_heavy_sampling_weights_far_below_the_threshold_leave_its_interval_alone():
+    cohort = replicates(1, 20_000).with_row_index()
+    is_low = pl.col("x") < -1
+    thinned = cohort.filter(~is_low | (pl.col("index") % 100 == 0))
+    window = {"risk": "p", "horizon": 1, "thresholds": 0.9}
+    whole = cohort.survacc.net_benefit(**window).row(0, named=True)
+    part = thinned.survacc.net_benefit(**window, weight=1 + 99 * is_low).row(0, named=True)
+    assert part["conf_high"] - part["conf_low"] < 3 * (whole["conf_high"] - whole["conf_low"])
+
+
+def test_a_share_of_one_rests_on_the_weight_of_the_highest_control_by_hand():
+    # Twelve cases lie above the threshold. The controls weigh 24, and the highest of them 4.
     rows = [(1, True, 0.9, 1)] * 12 + [(3, False, 0.1, 1)] * 20 + [(3, False, 0.2, 4)]
     cohort = pl.DataFrame(rows, ["time", "event", "p", "w"], orient="row")
     found = cohort.survacc.roc(risk="p", horizon=2, thresholds=0.5, weight="w")
@@ -136,6 +146,16 @@ def test_the_bias_that_sites_may_share_by_hand():
     assert plain["conf_high"] == pytest.approx(1 + 3.182446 * 300**-0.5)
     assert noted["conf_high"] == pytest.approx(1 + 3.182446 * (1 / 300 + 0.3**2) ** 0.5)
     assert "sites may share" in noted["note"]
+    # The sites' intervals have the usual level, as the one without a bias shows.
+    reach *= pl.Series([1.0, 1.0, 1.0, 0.6])
+    sites = sites.with_columns(
+        note=pl.Series(notes), conf_low=estimate - reach, conf_high=estimate + reach
+    )
+    for level, t in ((0.8, 1.637744), (0.99, 5.840909)):
+        high = sites.survacc.meta_analysis(over="site", confidence=level)["conf_high"].item()
+        assert high == pytest.approx(1 + t * (1 / 300 + 0.3**2) ** 0.5)
+    bare = sites.drop("conf_low", "conf_high").survacc.meta_analysis(over="site")
+    assert "sites may share" not in bare["note"].item()
 
 
 def test_knowing_who_will_be_censored_earns_nothing():

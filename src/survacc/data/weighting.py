@@ -117,16 +117,6 @@ class Weighting:
         """Per group, that of one of the effective cases and controls."""
         return np.asarray(self.cohort.sum(self.mass) / np.add(*self.effective))
 
-    @cached
-    def heaviest_control(self) -> Floats:
-        """Per group. Where controls are rare, those that censoring hides may weigh this much."""
-        cohort, controls, found = self.cohort, self.controls, np.zeros(self.cohort.n_groups)
-        if cohort.count is not None:
-            controls /= cohort.count
-        is_filled = cohort.sizes > 0
-        found[is_filled] = np.maximum.reduceat(controls, cohort.group_bounds[:-1][is_filled])
-        return found
-
     def influence(self, by_log_mass: Floats) -> Floats:
         """Each row's influence, in place of the estimate's derivatives by log mass."""
         if self.add_censoring is not None:

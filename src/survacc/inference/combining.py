@@ -86,8 +86,8 @@ def random_effects(
 ) -> tuple[dict[str, Floats], Bools]:
     """The summary, and which sites it rests on. tau is REML's, and the error Hartung-Knapp's.
 
-    What the interval of a site that `may_be_biased` adds to its standard error may be an error of
-    the same sign at all of them, so it does not average out.
+    The interval of a site that `may_be_biased` is wider than its standard error implies. That part
+    may have the same sign at all sites, so it does not average out: its mean is "shared".
     """
     value, error = _off_the_edges(given, scales, confidence)
     y, variance = scales.forward(value), np.square(error * scales.slope(value))
@@ -101,15 +101,22 @@ def random_effects(
     # Sites that agree exactly would leave an interval without width.
     of_mean = np.where(scatter > NEGLIGIBLE, scatter, 1) / weight.sum(axis=1)
     value = scales.back(mean)
-    width = scales.forward(given.high) - scales.forward(given.low)
-    added = np.sqrt(np.fmax((width / 2 / normal_quantile(confidence)) ** 2 - variance, 0))
-    added = np.where(may_be_biased & np.isfinite(added), added, 0)
+    added = np.where(may_be_biased, _beyond_noise(given, scales, variance, confidence), 0)
     shared = (weight * added).sum(axis=1) / weight.sum(axis=1)
     found = _summary(value, np.sqrt(of_mean + shared**2), count - 1.0, scales, confidence)
     new = _summary(value, np.sqrt(of_mean + shared**2 + between), count - 2.0, scales, confidence)
     found["std_error"] = np.sqrt(of_mean) / scales.slope(value)
     found |= {"tau": np.sqrt(between), "new_low": new["low"], "new_high": new["high"]}
-    return found, is_used
+    return found | {"shared": shared}, is_used
+
+
+def _beyond_noise(given: Given, scales: Scales, variance: Floats, confidence: float) -> Floats:
+    """The error that each site's interval allows for, apart from its standard error."""
+    reach = (scales.forward(given.high) - scales.forward(given.low)) / 2
+    # The sites have the level asked for or the usual one: the higher, if all are that wide.
+    lower, higher = sorted(map(normal_quantile, (confidence, _USUAL_LEVEL)))
+    quantile = lower if (reach < 0.9 * higher * np.sqrt(variance)).any() else higher
+    return np.nan_to_num(np.sqrt((reach / quantile) ** 2 - variance), posinf=0)
 
 
 def as_wide_as_a_site(found: dict[str, Floats], given: Given, sites: Bools) -> dict[str, Floats]:

@@ -286,11 +286,11 @@ class OverSites(Pooling):
         for k in np.flatnonzero(sets.is_distance):
             notes[k].append(_NOISY)
         may_be_biased = sets.has_note(DEPENDENCE)
-        for k in np.flatnonzero(may_be_biased.any(axis=1)):
-            notes[k].append(_SHARED_BIAS)
+        is_widened = np.zeros(len(notes), np.bool_)
         for quantity in columns.quantities:
             given, scales = sets.given(quantity), Scales(columns.scales(sets.firsts, quantity))
             found, is_used = random_effects(given, scales, self.confidence, may_be_biased)
+            is_widened |= found.pop("shared") > 0
             found = as_wide_as_a_site(found, given, is_used & sets.is_distance[:, None])
             # What is the same everywhere without an error, such as treating no one, stays so.
             least = np.fmin.reduce(given.value, axis=1)
@@ -304,6 +304,8 @@ class OverSites(Pooling):
             is_reference = np.isnan(least) & (quantity.value == "difference")
             for k in np.flatnonzero(~is_reference):
                 notes[k] += _on_sites(_of(quantity), is_used[k].sum(), sets.sizes[k], is_fixed[k])
+        for k in np.flatnonzero(is_widened):
+            notes[k].append(_SHARED_BIAS)
         return numbers
 
     def _totals(self, sets: Sets, is_counted: Bools) -> dict[str, Floats]:

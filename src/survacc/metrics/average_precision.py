@@ -8,6 +8,7 @@ from survacc.data.window import Window
 from survacc.inference.estimate import Estimate, measure
 from survacc.inference.metric import Metric
 from survacc.metrics.auc.estimate import NO_CASE, NO_CONTROL
+from survacc.metrics.hidden_control import hidden_control
 from survacc.metrics.levels import Levels
 from survacc.numerics.arrays import Floats, Ints, any_of
 from survacc.numerics.compiled import kernel
@@ -38,7 +39,7 @@ class AveragePrecision(Metric):
         estimate = Estimate(_AVERAGE_PRECISION, "ipcw", found, undefined)
         if self.original is None and any_of(is_uneven := window.has_uneven_weights):
             # One more control among the highest risks would cost about its share of the cases.
-            estimate.step = is_uneven * weighting.heaviest_control / cohort.sum(cases)
+            estimate.step = is_uneven * hidden_control(window, scores) / cohort.sum(cases)
         return [estimate]
 
 

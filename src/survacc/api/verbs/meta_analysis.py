@@ -19,9 +19,9 @@ def meta_analysis(frame: Frame, *, over: str, confidence: float = 0.95) -> Frame
     every site, so their intervals also cover the average site's, and their differences have no
     `p_value`.
 
-    Where a site's `note` says that censoring depends on the prediction, what its interval adds to
-    its standard error counts as a bias that the sites may share. The mean of that widens the pooled
-    intervals and tests, but not `std_error`. So keep `note` and the limits in the frame.
+    Where censoring depends on the prediction, a site's interval also allows for bias. All sites may
+    share that bias, so the pooled intervals and tests allow for it too, though `std_error` does
+    not. This needs each site's `note` and limits, so keep them in the frame.
 
     Parameters
     ----------

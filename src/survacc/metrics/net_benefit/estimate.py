@@ -10,13 +10,14 @@ from survacc.data.window import Window
 from survacc.errors import InputError
 from survacc.inference.estimate import Estimate, measure
 from survacc.inference.metric import Arguments, Metric
+from survacc.metrics.hidden_control import hidden_control
 from survacc.metrics.net_benefit.treated import Treated
 from survacc.numerics.arrays import Floats
 from survacc.numerics.statistic import Statistic
 
 _NET_BENEFIT = measure("net_benefit", "Net benefit", guide=0)
 _UNKNOWN = "no one above the threshold is followed to the end of the window"
-# Where censoring follows the risk, a control that it hides outweighs the heaviest that is seen.
+# Where censoring follows the risk, a control that it hides outweighs those that are seen.
 # This factor keeps the coverage in simulations.
 _HIDDEN_WEIGHT = 1.3
 
@@ -57,15 +58,14 @@ class NetBenefit(Metric):
                 group=group,
                 columns={"threshold": np.tile(thresholds, cohort.n_groups)},
                 influence_at=(lambda j: treated.influence(int(position[j]))) if influence else None,
-                step=_step(window, treated.odds[position]) if self.original is None else None,
+                step=None if self.original else _step(window, scores, treated.odds[position]),
             )
         ]
 
 
-def _step(window: Window, odds: Floats) -> Floats:
+def _step(window: Window, scores: Scores, odds: Floats) -> Floats:
     """How far one more case or control among the treated would move it."""
     weighting = window.weighting
-    hidden = weighting.heaviest_control * np.where(window.has_uneven_weights, _HIDDEN_WEIGHT, 1)
+    hidden = hidden_control(window, scores) * np.where(window.has_uneven_weights, _HIDDEN_WEIGHT, 1)
     case, total = weighting.typical_mass[:, None], weighting.cohort.sum(weighting.mass)[:, None]
-    control = np.maximum(case, hidden[:, None]) * odds
-    return np.ravel(np.maximum(case, control) / total)
+    return np.ravel(np.maximum(case, hidden[:, None] * odds) / total)

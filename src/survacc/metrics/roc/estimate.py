@@ -18,6 +18,7 @@ from survacc.inference.estimate import Estimate, measure
 from survacc.inference.estimating import pointwise_std_error
 from survacc.inference.metric import Arguments, Metric
 from survacc.metrics.auc.estimate import NO_CASE, NO_CONTROL
+from survacc.metrics.hidden_control import hidden_control
 from survacc.metrics.levels import Levels
 from survacc.metrics.roc.sweeps import N_TERMS, N_TOTALS, factor, half_errors, shares
 from survacc.numerics.arrays import NO_FLOATS, Floats, Ints
@@ -84,9 +85,8 @@ class Roc(Metric):
         ]
         if self.original is None:
             found[0].support, found[1].support = weighting.effective
-            found[1].trials, found[2].trials, found[3].trials = _trials(
-                weighting, group, values[4:]
-            )
+            trials = _trials(weighting, hidden_control(window, scores), group, values[4:])
+            found[1].trials, found[2].trials, found[3].trials = trials
         return found
 
     def _shares(
@@ -106,13 +106,15 @@ class Roc(Metric):
         return group, axis, points, values[:, points]
 
 
-def _trials(weighting: Weighting, group: Ints, sides: Floats) -> tuple[Floats, Floats, Floats]:
+def _trials(
+    weighting: Weighting, hidden: Floats, group: Ints, sides: Floats
+) -> tuple[Floats, Floats, Floats]:
     """What a specificity, ppv and npv of 0 or 1 rest on, from the mass on each side of a point."""
-    cohort, typical, heaviest = weighting.cohort, weighting.typical_mass, weighting.heaviest_control
+    cohort, typical = weighting.cohort, weighting.typical_mass
     own = slice(None) if cohort.n_groups == 1 else group
-    sides[0] /= np.maximum(heaviest, typical)[own]
+    sides[0] /= hidden[own]
     sides[1] /= typical[own]
-    of_controls = cohort.sum(weighting.controls) / heaviest
+    of_controls = cohort.sum(weighting.controls) / hidden
     return np.broadcast_to(of_controls[own], len(group)), sides[0], sides[1]
 
 
