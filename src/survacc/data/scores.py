@@ -23,6 +23,7 @@ class Scores:
     precision: type[np.floating[Any]] = np.float64  # of the column that the values came from
     curve: WholeCurve | None = None  # for a metric that reads whole curves
     repeats: int = 1  # how often the values and ranks are repeated
+    upper: Floats | None = None  # for a metric that reads a range for each row, where it ends
 
     @cached
     def as_given(self) -> Floats:
@@ -90,8 +91,9 @@ class Scores:
     def take(self, positions: Ints, bounds: Ints) -> "Scores":
         """The scores of some rows, for the cohort of those rows."""
         once = positions[: len(positions) // self.repeats]
-        values, ranks = (x if x is None else take(x, once) for x in (self._values, self._ranks))
-        return replace(self, bounds=bounds, _values=values, _ranks=ranks)
+        own = self._values, self._ranks, self.upper
+        values, ranks, upper = (x if x is None else take(x, once) for x in own)
+        return replace(self, bounds=bounds, _values=values, _ranks=ranks, upper=upper)
 
     def repeated(self, repeats: int, bounds: Ints) -> "Scores":
         """The same scores for each of several windows."""

@@ -98,6 +98,8 @@ class Bootstrap:
         for p in range(len(sample.predictions)):
             for last in each_block(p):
                 yield from last[1].ordering.reshape(-1, len(cohort))
+                if last[1].upper is not None:
+                    yield from last[1].upper.reshape(-1, len(cohort))
                 if not sample.has_curves:
                     break
         yield cohort.weight

@@ -74,9 +74,16 @@ class PredictionError(Metric):
         return errors
 
     def average(self, sums: Sequence[Estimate]) -> Estimate:
+        error = sums[0]
+        if self.integrated:
+            # Just before many tied events, even true curves are worse than chance.
+            is_worse = error.value > 0.25
+            error.remarks = [
+                Note(x.text, x.where & is_worse) if x.text == REVERSED else x for x in error.remarks
+            ]
         if not self.scaled:
-            return sums[0]
-        error, null = sums
+            return error
+        null = sums[1]
         return replace(
             error,
             measure=_SCALED[self.loss],

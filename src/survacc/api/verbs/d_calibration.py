@@ -35,7 +35,9 @@ def d_calibration(
     """The share of subjects whose predicted survival, at their own time, lies in each bin.
 
     Under the true curves, all shares are equal (Haider et al. 2020). A censored subject spreads
-    evenly below their survival, and one who outlasts the curve is censored at its end.
+    evenly below their survival, and one who outlasts the curve is censored at its end. Times in
+    whole days, months or years hide when an event fell. So where five or more events share a time,
+    among 50 or more subjects, each spreads evenly up to its survival at the time before.
 
     Parameters
     ----------

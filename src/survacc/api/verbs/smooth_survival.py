@@ -31,13 +31,16 @@ def smooth_survival(
     """The survival curve and the density of the event time, from a spline through Kaplan-Meier.
 
     The cubic spline is fitted by least squares at the observed times. It starts from 1 at time 0,
-    or at the first entry, never rises and never falls below 0. Each distinct time counts once
-    or, where ties crowd most events into a few of many times, as often as it has subjects.
+    or at the first entry, never rises and never falls below 0. Each distinct time counts once or,
+    if that fits far better, as often as it has subjects. The curve jumps at a spike of 20 or more
+    events, where survival falls by over 0.02 and five times as far as at the times around it. The
+    density leaves that jump out.
 
     Parameters
     ----------
     shape
         `"convex"` also keeps the density from rising, which does not suit a hazard that starts low.
+        It has no jumps.
     knots
         The most B-splines to use, from 4 to 200. With few events there are fewer. In a large
         cohort with a long, thin tail, 20 follow the density there better than 10.

@@ -242,4 +242,5 @@ def _ratio(sums: Floats, critical: Floats) -> float:
         return 0.0
     any_shape = (squares - cross**2 / own) / critical[filled - 1]
     ratio: float = max(trend**2 / of_trend / critical[0], any_shape)
-    return ratio if ratio > 0 else 0.0  # nor NaN
+    # Where the statistic is 0 / 0, nothing is found.
+    return ratio if ratio > 0 else 0.0

@@ -31,6 +31,8 @@ NO_CONTROL = "no control: no one is event-free at the end of the window"
 class Auc(Metric):
     verb = "auc"
     within_folds = True
+    # A cell's cases all get the AUC at its end, so the early cells, which may hold most, are finer.
+    whole_window = np.union1d(Metric.whole_window, 1.05 ** -np.arange(1.0, 116) / 18)
 
     def __init__(self, method: Method = "ipcw", integrated: bool = False) -> None:
         check_choice(method, "method", _METHODS)

@@ -69,6 +69,12 @@ class AveragedAuc(Concordance):
         for g in np.flatnonzero(events.sizes).tolist():
             own, spline = slice(*events.bounds[g : g + 2]), self._smoother.fit(curves, g)
             weight[own] *= 0.0 if spline is None else spline.at(time[own])[1]
+            if spline is not None and spline.jumps is not None:
+                times, heights = spline.jumps
+                # `_widths` doubles the weights. A jump at a time without a control has no AUC.
+                places = own.start + time[own].searchsorted(times)
+                places, heights = places[places < own.stop], heights[places < own.stop]
+                weight[places] += 2 * heights * survival[places]
         total = sums_between(weight, events.bounds)
         statistic = Statistic(sums_between(weight * auc, events.bounds) / total).share()
         undefined = [

@@ -18,7 +18,7 @@ _LINE = 2  # the number of directions that the penalty leaves free
 _ROUND_OFF = 1e-13
 _SETTLED = 1e-7  # degrees of freedom: this close to either limit, the fit no longer changes
 _MAX_STEPS = 200
-# Times its share of the weight. Tied times with a long tail put most cases into the first gaps.
+# A gap between knots is crowded if it holds this many times its share of the weight.
 _CROWDED = 3.0001
 
 

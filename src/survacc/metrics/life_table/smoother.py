@@ -1,13 +1,15 @@
 """A smooth survival curve, and with it a density, from a Kaplan-Meier curve."""
 
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 import numpy as np
 
 from survacc.data.checks import check_whole
 from survacc.data.columns import check_choice
+from survacc.metrics.life_table import ties
 from survacc.metrics.life_table.kaplan_meier import KaplanMeier
-from survacc.numerics.arrays import Floats
 
 if TYPE_CHECKING:
     from survacc.metrics.life_table.spline import SurvivalSpline
@@ -15,9 +17,8 @@ if TYPE_CHECKING:
 Shape: TypeAlias = Literal["decreasing", "convex"]
 
 MIN_KNOTS, MAX_KNOTS = 4, 200
-# Neither of these is round, so that round-off does not decide between counts.
-_SHARES, _UNEVEN = (np.arange(2000) + 0.5**0.5) / 2000, 0.5001
-_FEWEST_TO_CROWD = 40
+# A spline that stays this near to Kaplan-Meier is kept.
+_CLOSE = 0.005
 
 
 class SurvivalSmoother:
@@ -32,7 +33,7 @@ class SurvivalSmoother:
 
         None if follow-up has no length.
         """
-        from survacc.metrics.life_table.spline import fit  # which loads scipy
+        from survacc.metrics.life_table.spline import fit, still_to_fall  # it loads scipy
 
         cohort, steps = curves.cohort, slice(*curves.bounds[stratum : stratum + 2])
         if steps.start == steps.stop or curves.time[steps.stop - 1] == 0:
@@ -43,31 +44,27 @@ class SurvivalSmoother:
                 1 + cohort.axis.tolerance
             )
         time, survival = curves.time[steps], curves.survival[steps]
-        events = curves.cases[steps] + curves.competing[steps]
+        events, jumps = curves.cases[steps] + curves.competing[steps], None
+        if self.shape != "convex" and (spikes := ties.spikes(curves, stratum, events)):
+            places, excess = spikes
+            heights = excess * -np.diff(survival, prepend=1)[places]
+            survival = (survival - still_to_fall(time[places], heights, time)) / (1 - heights.sum())
+            events[places] *= 1 - excess
+            jumps = time[places] * (1 - cohort.axis.tolerance), heights
         event_time = time.compress(has_event := events > 0)
-        if _is_crowded(held := events.compress(has_event)):
-            event_time = _spread(event_time, held)
-            # Each time counts as often as it has subjects, as it would without the ties.
-            so_far = (events + curves.censored[steps]).cumsum()
-            drawn = so_far.searchsorted(_SHARES * so_far[-1])
-            drawn = np.concatenate((so_far.searchsorted([0], side="right"), drawn, [len(time) - 1]))
-            time, survival = time[drawn], survival[drawn]
-        elif cohort.is_start_stop:
+        leaving = events + curves.censored[steps]
+        if cohort.is_start_stop:
             is_observed = curves.is_observed[steps]
-            time, survival = time.compress(is_observed), survival.compress(is_observed)
-        return fit(start, time, survival, event_time, self.knots, convex=self.shape == "convex")
+            time, survival, leaving = (x.compress(is_observed) for x in (time, survival, leaving))
+        fitted = partial(fit, start, size=self.knots, convex=self.shape == "convex")
 
+        def misfit(spline: "SurvivalSpline") -> float:
+            return float(np.abs(spline.at(time)[0] - survival).max())
 
-def _is_crowded(events: Floats) -> bool:
-    """Whether a few of the event times hold most events, so that the rest would draw the spline."""
-    if len(events) < _FEWEST_TO_CROWD:
-        return False
-    so_far = events.cumsum()
-    even = np.arange(1, len(events) + 1) * (so_far[-1] / len(events))
-    return bool(np.abs(so_far - even).max() > _UNEVEN * so_far[-1])
-
-
-def _spread(time: Floats, events: Floats) -> Floats:
-    """Quantiles of the event times, had each time's events been spread since the one before."""
-    so_far = events.cumsum()
-    return np.interp(np.linspace(so_far[0], so_far[-1], len(_SHARES)), so_far, time)
+        spline = fitted(time, survival, event_time)
+        if ties.are_uneven(held := events.compress(has_event)) and misfit(spline) > _CLOSE:
+            # A thin tail's many times may have drawn it away from the few that hold the events.
+            drawn = ties.by_subject(leaving)
+            other = fitted(time[drawn], survival[drawn], ties.spread(event_time, held))
+            spline = other if 2 * misfit(other) < misfit(spline) else spline
+        return spline if jumps is None else replace(spline, jumps=jumps)

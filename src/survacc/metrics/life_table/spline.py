@@ -28,12 +28,22 @@ _LONGER = 1 + 2**-12
 class SurvivalSpline:
     knots: Floats
     polynomials: Floats
+    # Ascending times at which it also falls at once, and by how much.
+    jumps: tuple[Floats, Floats] | None = None
 
     def at(self, time: Floats) -> Floats:
-        """Two rows: survival, and its density."""
+        """Two rows: survival, and its density apart from the jumps."""
         values = np.empty((2, len(time)))
         _read(self.knots, self.polynomials, time, values)
+        if self.jumps is not None:
+            values *= 1 - self.jumps[1].sum()
+            values[0] += still_to_fall(*self.jumps, time)
         return values
+
+
+def still_to_fall(times: Floats, heights: Floats, at: Floats) -> Floats:
+    """The sum of the jumps after each of some times."""
+    return np.append(heights[::-1].cumsum()[::-1], 0)[times.searchsorted(at, side="right")]
 
 
 def fit(

@@ -6,21 +6,24 @@ import numpy as np
 import polars as pl
 
 from survacc.data.checks import check_whole
+from survacc.data.cohort import Cohort
 from survacc.data.notes import Note
 from survacc.data.sample import Sample
 from survacc.data.scores import Scores
 from survacc.data.weighting import plain_mean
 from survacc.data.window import Window
 from survacc.inference.estimate import Estimate, measure
-from survacc.inference.estimating import pointwise_std_error
 from survacc.metrics.whole_curves.designs import ONE_KIND, WholeCurveMetric
-from survacc.numerics.arrays import Floats
+from survacc.numerics.arrays import CASE, Floats, Ints
 from survacc.numerics.statistic import Statistic
-from survacc.numerics.sums import sums_by, tiled
+from survacc.numerics.sums import sums_between, tiled
+from survacc.numerics.threads import task_map
 
 _SHARE = measure("d_calibration", "Share of subjects", "logit")
 _ENDED = "the curve ends before the landmark"
 MAX_BINS = 100
+# So many events at one time, among so many subjects, show that times are counted in whole steps.
+_FEWEST_TIED, _FEWEST_SUBJECTS = 5, 50
 
 
 class DCalibration(WholeCurveMetric):
@@ -32,7 +35,7 @@ class DCalibration(WholeCurveMetric):
         self.columns = {"bin": pl.Float64, "p_value": pl.Float64}
 
     def read(self, sample: Sample, p: int, window: Window) -> tuple[Window, Scores]:
-        """Survival at the end of each row's follow-up, with a minus sign if that is no event."""
+        """For each row, the range over which its survival at the true time is spread evenly."""
         curve, cohort = sample.whole_curve(p), window.cohort
         values, once = sample.at_own_time(p).copy(), sample.cohort
         is_event = window.is_case & tiled(values == values, cohort.repeats)
@@ -45,32 +48,40 @@ class DCalibration(WholeCurveMetric):
             at_end = curve.at(cohort, window.end)
             values = np.where(window.is_inside | np.isnan(at_end), values, at_end)
         window = window.noting(Note(_ENDED, cohort.sum(np.isnan(values)) > 0))
-        signed = np.copysign(np.nan_to_num(curve.survival(values)), is_event - 0.5)
-        return window, Scores(cohort.bounds, False, signed)
+        high = np.nan_to_num(curve.survival(values))
+        # A value that round-off has left just under an edge belongs above it.
+        low = np.where(is_event, high + 1e-13, 0.0)
+        if (tied := _tied_events(once)) is not None:
+            rows, earlier = tied
+            before = np.zeros(len(once))
+            before[rows] = curve.survival(curve.at_own(once.take(rows), np.fmax(earlier, 0)))
+            before[rows[earlier < 0]] = 1
+            high = np.fmax(high, tiled(before, cohort.repeats) * is_event)
+        return window, Scores(cohort.bounds, False, low, upper=high)
 
     def estimate(self, window: Window, scores: Scores, influence: bool) -> list[Estimate]:
         from scipy.special import chdtrc
 
-        cohort, bins, survival = window.cohort, self.n_points, np.abs(scores.as_given)
-        # A value that round-off has left just under an edge belongs above it.
-        own = np.minimum(survival * (bins + 1e-12), bins - 1).astype(np.int32)
-        # A censored subject spreads evenly below their survival.
-        in_each_lower = np.where(np.signbit(scores.as_given) & (own > 0), 1 / (bins * survival), 0)
-        in_own = 1 - own * in_each_lower
+        assert scores.upper is not None
+        cohort, bins, low = window.cohort, self.n_points, scores.as_given
+        density = 1 / np.maximum(scores.upper - low, 1e-300)
 
-        cell = own + cohort.per_row(bins * np.arange(cohort.n_groups, dtype=np.int32))
-        held, passed_down = (
-            sums_by(cell, cohort.weight * x, cohort.n_groups * bins).reshape(-1, bins)
-            for x in (in_own, in_each_lower)
-        )
-        held[:, :-1] += passed_down[:, :0:-1].cumsum(axis=1)[:, ::-1]
-        shares, size = held / cohort.total_weight[:, None], cohort.effective()
+        def below(j: int) -> Floats | float:
+            return 1.0 if j == bins else ((j / bins - low) * density).clip(0, 1)
+
+        def share(j: int, influence: bool) -> Statistic:
+            return plain_mean(cohort, np.asarray(below(j + 1) - below(j)), influence)
+
+        shares, errors = np.empty((2, cohort.n_groups, bins))
+
+        def fill(j: int) -> None:
+            own = share(j, influence)
+            shares[:, j] = own.value
+            errors[:, j] = np.nan if own.influence is None else cohort.std_error(own.influence)
+
+        list(task_map(fill, range(bins), rows=len(cohort)))
+        size = cohort.effective()
         pearson = size * bins * np.square(shares - 1 / bins).sum(axis=1)
-
-        def influence_at(j: int) -> Floats:
-            found = plain_mean(cohort, (own == j) * in_own + (own > j) * in_each_lower, True)
-            return np.asarray(found.influence)
-
         columns = {
             "bin": np.tile(np.arange(1, bins + 1) / bins, cohort.n_groups),
             "p_value": chdtrc(bins - 1, pearson).repeat(bins),
@@ -79,6 +90,21 @@ class DCalibration(WholeCurveMetric):
         found = Estimate(_SHARE, "haider", Statistic(shares.ravel()), group=group, columns=columns)
         found.support = size
         if influence:
-            found.std_error = pointwise_std_error(cohort, influence_at, bins)
-            found.influence_at = influence_at
+            found.std_error = errors.flatten()
+            found.influence_at = lambda j: np.asarray(share(j, True).influence)
         return [found]
+
+
+def _tied_events(cohort: Cohort) -> tuple[Ints, Floats] | None:
+    """The events that fell within a step, and the time of the rows before them (-1 for none)."""
+    starts = np.flatnonzero(cohort.tie_starts())
+    firsts, sizes = starts[:-1], np.diff(starts)
+    subjects = sizes if cohort.count is None else sums_between(cohort.count, starts)
+    [runs] = np.nonzero((subjects >= _FEWEST_TIED) & (cohort.status[firsts] == CASE))
+    runs = runs[cohort.n[cohort.group_of(firsts[runs])] >= _FEWEST_SUBJECTS]
+    if not len(runs):
+        return None
+    is_tied = np.zeros(len(firsts), np.bool_)
+    is_tied[runs] = True
+    earlier = np.where(np.isin(firsts[runs], cohort.bounds), -1.0, cohort.time[firsts[runs] - 1])
+    return np.flatnonzero(is_tied.repeat(sizes)), earlier.repeat(sizes[runs])
