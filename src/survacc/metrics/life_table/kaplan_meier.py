@@ -17,7 +17,7 @@ from survacc.metrics.life_table.variance import standard_errors
 from survacc.numerics.arrays import CONTINUED, Bools, Floats, Ints
 from survacc.numerics.caching import cached
 from survacc.numerics.searching import search_each
-from survacc.numerics.sums import take
+from survacc.numerics.sums import ones, take
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,15 @@ class KaplanMeier:
     def is_observed(self) -> Bools:
         """False for a step at which start-stop rows only hand over to their successors."""
         return (self.cases > 0) | (self.competing > 0) | (self.censored > 0)
+
+    @cached
+    def n_events(self) -> Floats:
+        """How many subjects have an event of any cause at each step, whatever they weigh."""
+        cohort, plain = self.cohort, self
+        if cohort.is_weighted:
+            weight = ones(len(cohort)) if cohort.count is None else cohort.count
+            plain = KaplanMeier.of(cohort.changed(weight=weight))
+        return plain.cases + plain.competing
 
     @cached
     def incidence(self) -> Floats:

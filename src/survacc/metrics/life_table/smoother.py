@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Shape: TypeAlias = Literal["decreasing", "convex"]
 
 MIN_KNOTS, MAX_KNOTS = 4, 200
-# A spline that stays this near to Kaplan-Meier is kept.
+# A spline that stays this near to Kaplan-Meier, beyond the noise of that, is kept.
 _CLOSE = 0.005
 
 
@@ -44,27 +44,30 @@ class SurvivalSmoother:
                 1 + cohort.axis.tolerance
             )
         time, survival = curves.time[steps], curves.survival[steps]
-        events, jumps = curves.cases[steps] + curves.competing[steps], None
-        if self.shape != "convex" and (spikes := ties.spikes(curves, stratum, events)):
-            places, excess = spikes
-            heights = excess * -np.diff(survival, prepend=1)[places]
-            survival = (survival - still_to_fall(time[places], heights, time)) / (1 - heights.sum())
-            events[places] *= 1 - excess
-            jumps = time[places] * (1 - cohort.axis.tolerance), heights
-        event_time = time.compress(has_event := events > 0)
-        leaving = events + curves.censored[steps]
+        events, censored = curves.cases[steps] + curves.competing[steps], curves.censored[steps]
         if cohort.is_start_stop:
-            is_observed = curves.is_observed[steps]
-            time, survival, leaving = (x.compress(is_observed) for x in (time, survival, leaving))
+            is_observed, own = curves.is_observed[steps], (time, survival, events, censored)
+            time, survival, events, censored = (x.compress(is_observed) for x in own)
+        event_time, held = time.compress(has_event := events > 0), events.compress(has_event)
         fitted = partial(fit, start, size=self.knots, convex=self.shape == "convex")
+        if not ties.are_many(subjects := curves.n_events[steps], len(event_time)):
+            return fitted(time, survival, event_time)
+
+        jumps, falls = None, (np.append(1, survival[:-1]) - survival).compress(has_event)
+        if self.shape != "convex" and (spikes := ties.spikes(falls, subjects[subjects > 0])):
+            places, excess = spikes
+            jumps = event_time[places] * (1 - cohort.axis.tolerance), excess * falls[places]
+            survival = (survival - still_to_fall(*jumps, time)) / (1 - jumps[1].sum())
+            held[places] *= 1 - excess
+            events[has_event] = held
 
         def misfit(spline: "SurvivalSpline") -> float:
             return float(np.abs(spline.at(time)[0] - survival).max())
 
         spline = fitted(time, survival, event_time)
-        if ties.are_uneven(held := events.compress(has_event)) and misfit(spline) > _CLOSE:
+        if misfit(spline) > _CLOSE + cohort.n[stratum] ** -0.5:
             # A thin tail's many times may have drawn it away from the few that hold the events.
-            drawn = ties.by_subject(leaving)
+            drawn = ties.by_subject(events + censored)
             other = fitted(time[drawn], survival[drawn], ties.spread(event_time, held))
             spline = other if 2 * misfit(other) < misfit(spline) else spline
         return spline if jumps is None else replace(spline, jumps=jumps)
