@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Shape: TypeAlias = Literal["decreasing", "convex"]
 
 MIN_KNOTS, MAX_KNOTS = 4, 200
-# A spline that stays this near to Kaplan-Meier, beyond the noise of that, is kept.
+# A spline is kept if it strays from Kaplan-Meier by no more than this and the sampling noise.
 _CLOSE = 0.005
 
 
@@ -45,16 +45,17 @@ class SurvivalSmoother:
             )
         time, survival = curves.time[steps], curves.survival[steps]
         events, censored = curves.cases[steps] + curves.competing[steps], curves.censored[steps]
+        subjects = curves.n_events[steps]
         if cohort.is_start_stop:
-            is_observed, own = curves.is_observed[steps], (time, survival, events, censored)
-            time, survival, events, censored = (x.compress(is_observed) for x in own)
+            own, kept = (time, survival, events, censored, subjects), curves.is_observed[steps]
+            time, survival, events, censored, subjects = (x.compress(kept) for x in own)
         event_time, held = time.compress(has_event := events > 0), events.compress(has_event)
         fitted = partial(fit, start, size=self.knots, convex=self.shape == "convex")
-        if not ties.are_many(subjects := curves.n_events[steps], len(event_time)):
+        if not ties.are_many(subjects, len(event_time)):
             return fitted(time, survival, event_time)
 
         jumps, falls = None, (np.append(1, survival[:-1]) - survival).compress(has_event)
-        if self.shape != "convex" and (spikes := ties.spikes(falls, subjects[subjects > 0])):
+        if self.shape != "convex" and (spikes := ties.spikes(falls, subjects[has_event])):
             places, excess = spikes
             jumps = event_time[places] * (1 - cohort.axis.tolerance), excess * falls[places]
             survival = (survival - still_to_fall(*jumps, time)) / (1 - jumps[1].sum())
