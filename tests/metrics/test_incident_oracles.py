@@ -114,7 +114,8 @@ def test_gonen_heller_and_its_standard_error(call):
     result, rows = call.result(), call.frame.to_dicts()
     assert_nulls_are_explained(result)
     assert result["estimate"].to_list() == close([estimator(rows)], call)
-    if estimator(rows) is not None:
+    # Two subjects make one pair, which is too few for a standard error.
+    if estimator(rows) is not None and not result["note"].str.contains("at least two").any():
         assert result["std_error"].to_list() == close(
             [oracle.standard_error(estimator, rows)], call
         )
@@ -124,7 +125,11 @@ def test_gonen_heller_and_its_standard_error(call):
 def test_groups_are_as_if_passed_alone(call):
     parts = call.frame.sort("site", maintain_order=True).partition_by("site", maintain_order=True)
     together = call.but(by="site").result().sort("site", maintain_order=True)
-    assert_same(together.drop("site"), pl.concat(call.result(part) for part in parts))
+    alone = pl.concat(call.result(part) for part in parts)
+    # This suspicion is about the whole frame.
+    note = pl.col("note").str.replace("(; )?no row is censored[^;]*", "").str.strip_prefix("; ")
+    note = note.replace("", None)
+    assert_same(together.drop("site").with_columns(note), alone.with_columns(note))
 
 
 @given(calls(), st.sampled_from([1e-7, 0.1, 3e7]))
@@ -137,7 +142,8 @@ def test_row_order_and_the_unit_of_time_change_nothing(call, unit):
     }
     moved = call.but(**given_times).result(call.frame.reverse().with_columns(times * unit))
     in_time = pl.selectors.by_name("time", "landmark", "horizon", require_all=False).as_expr()
-    assert_same(moved.with_columns(in_time / unit), call.result())
+    note = pl.col("note").str.replace("ends at [^,]*", "ends")
+    assert_same(moved.with_columns(in_time / unit, note), call.result().with_columns(note))
 
 
 @given(timed_calls(["nonparametric", "smoothed"]))
