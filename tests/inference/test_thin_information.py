@@ -90,3 +90,19 @@ def test_a_cox_model_on_few_clusters(clusters):
     assert ((found["p_value"] < 0.05) == (found["conf_low"] > 0)).all()
     alone = cohorts[0].survacc.cox("x", id=pl.lit(1)).coefficients
     assert alone.select("std_error", "conf_low", "p_value").row(0) == (None,) * 3
+
+
+@pytest.mark.parametrize(
+    ("verb", "share"), [("roc", "specificity"), ("roc", "ppv"), ("average_precision", "estimate")]
+)
+def test_a_case_cohort_sample_may_lack_any_heavy_false_positive(verb, share):
+    """Those with an event after the horizon are controls too, and light ones."""
+    options = {"risk": "x", "horizon": 0.03} | ({"thresholds": 2.4} if verb == "roc" else {})
+    cohorts = replicates(300, 6000, "none")
+    cohorts = cohorts.with_columns(pl.col("time").clip(0, 0.08), event=pl.col("time") < 0.08)
+    sample = cohorts.filter(pl.col("event") | (pl.row_index() % 50 == 0))
+    weight = pl.when("event").then(1).otherwise(50)
+    found = getattr(sample.survacc, verb)(**options, weight=weight, by="replicate")
+    truth = getattr(cohorts.survacc, verb)(**options, confidence=None)[share].item()
+    prefix = "conf" if share == "estimate" else share
+    assert coverage(found, truth, f"{prefix}_low", f"{prefix}_high") >= 0.92

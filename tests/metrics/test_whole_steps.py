@@ -41,6 +41,12 @@ def test_true_curves_are_d_calibrated(run, scale, shape, landmark):
     assert found["p_value"][0] > 0.01
 
 
+def test_a_few_rows_at_odd_times_leave_true_curves_d_calibrated():
+    frame, curve = weibull(5000, 5)
+    odd = pl.DataFrame({"time": [0.97, 0.98, 1.98], "event": [True, False, True], "x": 0.0})
+    assert pl.concat([frame, odd]).survacc.d_calibration(survival=curve)["p_value"][0] > 0.05
+
+
 def test_wrong_curves_are_not_d_calibrated():
     frame, curve = weibull(2000, 3)
     assert frame.survacc.d_calibration(survival=lambda t: curve(1.3 * t))["p_value"][0] < 1e-4
@@ -100,6 +106,17 @@ def test_the_smooth_curve_jumps_at_a_spike(run, day, cut):
     assert (smooth["survival"] - frame.survacc.risk_sets(at=at)["survival"]).abs().max() < 0.015
     tally = frame.group_by("time", "event").len()
     assert_frame_equal(tally.survacc.smooth_survival(at=at, count="len"), smooth)
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+@pytest.mark.parametrize("days", [1.5, 3, 7])
+def test_the_smooth_curve_follows_an_early_burst(days, is_whole):
+    rng = np.random.default_rng(3)
+    time = rng.exponential(np.where(rng.random(20_000) < 0.25, days, 1800))
+    frame = pl.DataFrame({"time": np.ceil(time) if is_whole else time, "event": True})
+    at = [1, 3, 7, 30, 365, 2000]
+    smooth, plain = frame.survacc.smooth_survival(at=at), frame.survacc.risk_sets(at=at)
+    assert (smooth["survival"] - plain["survival"]).abs().max() < 0.015
 
 
 def test_one_heavy_row_is_no_spike():

@@ -30,7 +30,8 @@ def d_calibration(rows, survival, *, bins=10, landmark=None, horizon=np.inf):
         value = curve(subject.row, min(subject.time, (landmark or 0) + horizon))
         tied = [s for s in cohort if s.state == "case" and s.time == subject.time]
         if subject.state == "case" and len(tied) >= 5 and len(cohort) >= 50:
-            earlier = [s.time for s in cohort if s.time < subject.time]
+            earlier = sorted(s.time for s in cohort if s.state == "case" and s.time < subject.time)
+            earlier = earlier[: max(len(earlier) - len(tied) // 50, 0)]
             before = curve(subject.row, max(earlier)) if earlier else 1
             return max(min(before, high) - max(value, low), 0) / (before - value)
         if subject.state == "case" or value == 0:

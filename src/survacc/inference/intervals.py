@@ -150,6 +150,10 @@ def add_interval(
         _limits_of_shares(read_only(value), *errors, critical, low, high)
     else:
         low, high = symmetric(value, critical * guarded, measure.scale)
+    if estimate.trials is not None:
+        # However light the failures that were seen, a few of full weight may have gone unseen.
+        least = value / (1 + normal_quantile(confidence) ** 2 / estimate.trials)
+        np.copyto(low, least, where=least < low)
     if estimate.alternative is not None:
         other, own = estimate.alternative
         reach = critical * (error if own is None else own)

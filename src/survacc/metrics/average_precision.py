@@ -10,7 +10,7 @@ from survacc.inference.metric import Metric
 from survacc.metrics.auc.estimate import NO_CASE, NO_CONTROL
 from survacc.metrics.hidden_control import hidden_control
 from survacc.metrics.levels import Levels
-from survacc.numerics.arrays import Floats, Ints, any_of
+from survacc.numerics.arrays import Floats, Ints
 from survacc.numerics.compiled import kernel
 from survacc.numerics.statistic import Statistic
 from survacc.numerics.sums import take
@@ -37,9 +37,11 @@ class AveragePrecision(Metric):
         ]
         found = Statistic(value, by_row, cohort.sizes).share()
         estimate = Estimate(_AVERAGE_PRECISION, "ipcw", found, undefined)
-        if self.original is None and any_of(is_uneven := window.has_uneven_weights):
-            # One more control among the highest risks would cost about its share of the cases.
-            estimate.step = is_uneven * hidden_control(window, scores) / cohort.sum(cases)
+        if self.original is None:
+            # One more control among the highest risks costs about its share of the cases. The
+            # interval already allows for one who is no heavier than they are.
+            share = hidden_control(window, scores) / cohort.sum(cases)
+            estimate.step = value * np.fmax(share - 1 / weighting.effective[0], 0)
         return [estimate]
 
 

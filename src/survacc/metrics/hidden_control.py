@@ -11,11 +11,12 @@ from survacc.data.window import Window
 from survacc.numerics.arrays import NO_FLOATS, Floats, Ints
 from survacc.numerics.compiled import kernel, read_only, span
 
-_HIGHEST = 10
+# Neither is round, so that round-off does not decide between whole weights.
+_HIGHEST, _HEAVIER = 0.10001, 1.1001
 
 
 def hidden_control(window: Window, scores: Scores) -> Floats:
-    """Per group, the heaviest of the ten highest risks among those event-free at the end."""
+    """Per group, about the heaviest in the riskiest tenth of those who stay event-free."""
     cohort, weighting, weight = window.cohort, window.weighting, np.zeros(len(window.stops))
     risk = read_only(scores.ordering.astype(np.float64, copy=False))
     count = NO_FLOATS if cohort.count is None else cohort.count
@@ -27,16 +28,16 @@ def hidden_control(window: Window, scores: Scores) -> Floats:
 def _heaviest(
     starts: Ints, ends: Ints, risk: Floats, mass: Floats, count: Floats, weight: Floats
 ) -> None:
-    highest = np.empty(_HIGHEST)
+    """Go down the risks from one row to the next that is heavier, which takes a few passes."""
     for g in range(len(starts)):
-        highest[:] = -np.inf
-        for i in span(starts[g], ends[g]):
-            for _ in range(int(min(count[i], _HIGHEST)) if len(count) else 1):
-                if risk[i] > highest[0]:
-                    k = 0
-                    while k + 1 < _HIGHEST and highest[k + 1] < risk[i]:
-                        highest[k], k = highest[k + 1], k + 1
-                    highest[k] = risk[i]
-        for i in span(starts[g], ends[g]):
-            if risk[i] >= highest[0]:
-                weight[g] = max(weight[g], mass[i] / (count[i] if len(count) else 1.0))
+        while True:
+            highest, heavier, above, total = -np.inf, 0.0, 0.0, 0.0
+            for i in span(starts[g], ends[g]):
+                own = mass[i] / (count[i] if len(count) else 1.0)
+                if own > _HEAVIER * weight[g] and (risk[i], own) > (highest, heavier):
+                    highest, heavier = risk[i], own
+            for i in span(starts[g], ends[g] if heavier else 0):
+                above, total = above + mass[i] * (risk[i] > highest), total + mass[i]
+            if not above < _HIGHEST * total:
+                break
+            weight[g] = heavier

@@ -65,7 +65,7 @@ def calibration(
         censoring weights. `"pseudo"` is least squares on jackknife pseudo-values of `observed`,
         with the sandwich standard error of R's geepack (van Geloven et al. 2022). `"cox"` is a Cox
         model of follow-up cut at the window's end: it takes no `cause` or `censoring`, and finds
-        fault with true risks unless hazards are proportional.
+        fault with true risks unless hazards are proportional and times are not very coarse.
     knots
         The number of knots of the curve, from 3 to 10. They do not bear on the slope or intercept.
     strata

@@ -74,7 +74,6 @@ def concordance(
         averages take it so that one call can serve all three, and `note` says that it is idle.
     survival_shape, survival_knots
         For the three averages, the `shape` and `knots` of the `smooth_survival` that gives f.
-        By default `"decreasing"` and 10.
     censoring
         `"independent"` uses one censoring curve, even where censoring depends on the prediction.
         A formula such as `"~ age + site"` gives a curve to each band of that Cox model's score.

@@ -37,7 +37,9 @@ def d_calibration(
     Under the true curves, all shares are equal (Haider et al. 2020). A censored subject spreads
     evenly below their survival, and one who outlasts the curve is censored at its end. Times in
     whole days, months or years hide when an event fell. So where five or more events share a time,
-    among 50 or more subjects, each spreads evenly up to its survival at the time before.
+    among 50 or more subjects, they are taken to have fallen since the events before them, and each
+    spreads evenly over its survival in that step. This suits times that were rounded up, and a
+    `landmark` in whole steps. In a smaller cohort, such times leave the top bin too empty.
 
     Parameters
     ----------

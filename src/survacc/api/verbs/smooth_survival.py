@@ -18,7 +18,7 @@ def smooth_survival(
     frame: Frame,
     *,
     shape: Shape = "decreasing",
-    knots: int = 10,
+    knots: int | None = None,
     at: Times | None = None,
     time: Column = "time",
     event: Column = "event",
@@ -32,9 +32,9 @@ def smooth_survival(
 
     The cubic spline is fitted by least squares at the observed times. It starts from 1 at time 0,
     or at the first entry, never rises and never falls below 0. Each distinct time counts once or,
-    if that fits far better, as often as it has subjects. The curve jumps at a spike of 20 or more
-    events, where survival falls by over 0.02 and five times as far as at the times around it. The
-    density leaves that jump out.
+    if that fits far better, as often as it has subjects. Among ten or more event times, the curve
+    jumps at a spike: 20 or more events, at which survival falls by over 0.02 and five times as far
+    as at the times around. The density leaves that jump out.
 
     Parameters
     ----------
@@ -42,8 +42,9 @@ def smooth_survival(
         `"convex"` also keeps the density from rising, which does not suit a hazard that starts low.
         It has no jumps.
     knots
-        The most B-splines to use, from 4 to 200. With few events there are fewer. In a large
-        cohort with a long, thin tail, 20 follow the density there better than 10.
+        The most B-splines to use, from 4 to 200. With few events there are fewer. By default 10,
+        or up to 80 if fewer stray from Kaplan-Meier. In a large cohort with a long, thin tail, 20
+        follow the density there better than 10.
     at
         The times to report, in the order given; by default every time with an event or a censoring.
         After the end of follow-up, or if that has no length, the values are null.

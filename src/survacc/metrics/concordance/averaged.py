@@ -39,7 +39,7 @@ class AveragedAuc(Concordance):
         self._estimator = IncidentEstimator(method, KNOTS if knots is None else knots)
         self._smoother = SurvivalSmoother(
             "decreasing" if shape is None else shape,
-            10 if survival_knots is None else survival_knots,
+            survival_knots,
             prefix="survival_",
         )
         self.method, self.reads = method, self._estimator.reads

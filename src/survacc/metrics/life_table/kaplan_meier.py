@@ -14,7 +14,7 @@ from survacc.metrics.life_table.sweeps import (
     weight_at_risk,
 )
 from survacc.metrics.life_table.variance import standard_errors
-from survacc.numerics.arrays import CONTINUED, Bools, Floats, Ints
+from survacc.numerics.arrays import CENSORED, CONTINUED, Bools, Floats, Ints
 from survacc.numerics.caching import cached
 from survacc.numerics.searching import search_each
 from survacc.numerics.sums import ones, take
@@ -55,10 +55,23 @@ class KaplanMeier:
     def n_events(self) -> Floats:
         """How many subjects have an event of any cause at each step, whatever they weigh."""
         cohort, plain = self.cohort, self
+        if cohort.count is None and len(self.time) == len(cohort):
+            return (cohort.status < CENSORED).astype(np.float64)
         if cohort.is_weighted:
             weight = ones(len(cohort)) if cohort.count is None else cohort.count
             plain = KaplanMeier.of(cohort.changed(weight=weight))
         return plain.cases + plain.competing
+
+    @cached
+    def subject_weight(self) -> Floats:
+        """Per group, the weight of one of Kish's effective subjects."""
+        cohort = self.cohort
+        if not cohort.is_weighted:
+            return ones(cohort.n_groups)
+        weight = cohort.weight * (cohort.status != CONTINUED)
+        squares = weight * (weight if cohort.count is None else weight / cohort.count)
+        with np.errstate(invalid="ignore"):
+            return cohort.sum(squares) / cohort.sum(weight)
 
     @cached
     def incidence(self) -> Floats:

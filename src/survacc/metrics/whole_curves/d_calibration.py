@@ -24,6 +24,8 @@ _ENDED = "the curve ends before the landmark"
 MAX_BINS = 100
 # So many events at one time, among so many subjects, show that times are counted in whole steps.
 _FEWEST_TIED, _FEWEST_SUBJECTS = 5, 50
+# A few events at odd times do not mark where a step began. One is skipped for so many in the step.
+_EVENTS_PER_STRAY = 50
 
 
 class DCalibration(WholeCurveMetric):
@@ -96,15 +98,18 @@ class DCalibration(WholeCurveMetric):
 
 
 def _tied_events(cohort: Cohort) -> tuple[Ints, Floats] | None:
-    """The events that fell within a step, and the time of the rows before them (-1 for none)."""
+    """The events that fell within a step, and the time of the events before them (-1 for none)."""
     starts = np.flatnonzero(cohort.tie_starts())
     firsts, sizes = starts[:-1], np.diff(starts)
     subjects = sizes if cohort.count is None else sums_between(cohort.count, starts)
-    [runs] = np.nonzero((subjects >= _FEWEST_TIED) & (cohort.status[firsts] == CASE))
+    events = subjects * (cohort.status[firsts] == CASE)
+    [runs] = np.nonzero(events >= _FEWEST_TIED)
     runs = runs[cohort.n[cohort.group_of(firsts[runs])] >= _FEWEST_SUBJECTS]
     if not len(runs):
         return None
-    is_tied = np.zeros(len(firsts), np.bool_)
+    so_far, is_tied = events.cumsum(), np.zeros(len(firsts), np.bool_)
+    passed = so_far[runs] - events[runs] - events[runs] // _EVENTS_PER_STRAY
+    before, group = firsts[so_far.searchsorted(passed)], cohort.group_of(firsts[runs])
+    earlier = np.where((passed > 0) & (cohort.group_of(before) == group), cohort.time[before], -1.0)
     is_tied[runs] = True
-    earlier = np.where(np.isin(firsts[runs], cohort.bounds), -1.0, cohort.time[firsts[runs] - 1])
     return np.flatnonzero(is_tied.repeat(sizes)), earlier.repeat(sizes[runs])
