@@ -17,7 +17,7 @@ from survacc.metrics.life_table.variance import standard_errors
 from survacc.numerics.arrays import CENSORED, CONTINUED, Bools, Floats, Ints
 from survacc.numerics.caching import cached
 from survacc.numerics.searching import search_each
-from survacc.numerics.sums import ones, take
+from survacc.numerics.sums import ones, products, take
 
 
 @dataclass(frozen=True)
@@ -68,10 +68,11 @@ class KaplanMeier:
         cohort = self.cohort
         if not cohort.is_weighted:
             return ones(cohort.n_groups)
-        weight = cohort.weight * (cohort.status != CONTINUED)
-        squares = weight * (weight if cohort.count is None else weight / cohort.count)
+        weight = cohort.weight
+        weight = weight * (cohort.status != CONTINUED) if cohort.is_start_stop else weight
+        each = weight if cohort.count is None else weight / cohort.count
         with np.errstate(invalid="ignore"):
-            return cohort.sum(squares) / cohort.sum(weight)
+            return products(cohort.group_bounds, weight, each) / cohort.sum(weight)
 
     @cached
     def incidence(self) -> Floats:
