@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 from fractions import Fraction
-from functools import reduce
 from numbers import Real
-from operator import or_
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -205,7 +203,7 @@ def _as_decimals(items: Any, values: Floats) -> Floats | None:
         decimals = np.array([float(str(item)) for item in items])
         return decimals if (decimals != values).any() else None
     # A Float32 leaves the last 29 bits of a float empty, and a rounded one fills the 4 before.
-    bits = reduce(or_, values.data.cast("B").cast("q"))
+    bits = int(np.bitwise_or.reduce(values.view(np.int64)))
     if bits & (2**29 - 1) or not bits & (2**33 - 1) or values.max() >= 2**20:
         return None
     return values.astype(np.float32).astype(str).astype(np.float64)

@@ -17,7 +17,7 @@ from survacc.metrics.life_table.variance import standard_errors
 from survacc.numerics.arrays import CENSORED, CONTINUED, Bools, Floats, Ints
 from survacc.numerics.caching import cached
 from survacc.numerics.searching import search_each
-from survacc.numerics.sums import ones, products, take
+from survacc.numerics.sums import ones, take
 
 
 @dataclass(frozen=True)
@@ -61,18 +61,6 @@ class KaplanMeier:
             weight = ones(len(cohort)) if cohort.count is None else cohort.count
             plain = KaplanMeier.of(cohort.changed(weight=weight))
         return plain.cases + plain.competing
-
-    @cached
-    def subject_weight(self) -> Floats:
-        """Per group, the weight of one of Kish's effective subjects."""
-        cohort = self.cohort
-        if not cohort.is_weighted:
-            return ones(cohort.n_groups)
-        weight = cohort.weight
-        weight = weight * (cohort.status != CONTINUED) if cohort.is_start_stop else weight
-        each = weight if cohort.count is None else weight / cohort.count
-        with np.errstate(invalid="ignore"):
-            return products(cohort.group_bounds, weight, each) / cohort.sum(weight)
 
     @cached
     def incidence(self) -> Floats:

@@ -77,7 +77,7 @@ class SurvivalSmoother:
                     )
 
         checked = slice(None, None, len(time) // _MOST_CHECKED + 1)
-        noise = np.sqrt(curves.subject_weight[stratum] / curves.at_risk[kept][checked])
+        noise = np.sqrt(curves.typical_weight[stratum] / curves.at_risk[kept][checked])
         spline = _first_close(candidates(), time[checked], survival[checked], noise)
         return spline if jumps is None else replace(spline, jumps=jumps)
 

@@ -109,7 +109,7 @@ class Roc(Metric):
 def _trials(
     weighting: Weighting, hidden: Floats, group: Ints, sides: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """What a specificity, ppv and npv of 0 or 1 rest on, from the mass on each side of a point."""
+    """How many subjects the specificity, ppv and npv rest on, from the mass on each side."""
     cohort, typical = weighting.cohort, weighting.typical_mass
     own = slice(None) if cohort.n_groups == 1 else group
     sides[0] /= hidden[own]
